@@ -1,0 +1,1 @@
+"""Metrics, intervals, verdicts and comparisons, computed from stored outcomes alone."""

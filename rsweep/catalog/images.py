@@ -1,0 +1,5 @@
+"""Corruptions and image transforms."""
+
+from rsweep.catalog.entry import Algorithm
+
+ALGORITHMS: tuple[Algorithm, ...] = ()

@@ -1,0 +1,5 @@
+"""Perturbations of text."""
+
+from rsweep.catalog.entry import Algorithm
+
+ALGORITHMS: tuple[Algorithm, ...] = ()

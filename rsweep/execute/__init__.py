@@ -1,0 +1,1 @@
+"""From a spec to shards, and from shards to stored cells."""

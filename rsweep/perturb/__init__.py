@@ -1,0 +1,1 @@
+"""Attacks, transforms and inference changes: one module for each family."""

@@ -1,0 +1,1 @@
+"""The typed spec: reading, overrides, and errors with key and line."""
