@@ -41,6 +41,11 @@ class Levels:
     free: bool = False  # any number or text, taken in the order given
     optional: bool = False  # the algorithm also runs without a level
 
+    @classmethod
+    def share(cls, meaning: str, *default: float) -> "Levels":
+        """Levels from 0, which changes nothing, to 1, which changes everything."""
+        return cls(meaning, default, low=0, high=1)
+
     @property
     def ordered(self) -> bool:
         """Whether one level can be called milder than another."""
