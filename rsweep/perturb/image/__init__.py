@@ -1,0 +1,1 @@
+"""Image perturbations whose levels are continuous and in natural units."""
