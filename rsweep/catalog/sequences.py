@@ -62,7 +62,6 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         "a shifted window",
         "a label that belongs to a position in the window moves with it",
         ("position",),
-        random=False,
     ),
     _row(
         "dna.n_masking",
