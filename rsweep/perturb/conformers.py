@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from rsweep.errors import import_extra
-from rsweep.perturb.notation import Chem, Mol, is_3d, parse, rdBase
+from rsweep.perturb.notation import Chem, Mol, is_3d, parse, rdBase, rdkit
 
-_AllChem = import_extra("rdkit.Chem.AllChem", "chem", "Making a conformer")
+_embedding = rdkit("Chem.rdDistGeom")
 
+_EMBEDDING_TRIES = 50  # a count and not a time limit, so that the result is the same on any machine
 _DIRECTIONS = 30
 _STEPS = 24
 _CLASH = 2.5  # ångströms between heavy atoms that are at least four bonds apart
@@ -50,13 +50,14 @@ def conformer_rmsd(sample: str, level: float, rng: Generator) -> str:
 def embed(molecule: Mol, seed: int) -> Mol:
     """A copy with a new conformer, laid over the old one if that was 3D."""
     complete = Chem.AddHs(molecule)
-    settings = _AllChem.ETKDGv3()
+    settings = _embedding.ETKDGv3()
     # RDKit multiplies the seed, so that 0 gives one and the same poor stream.
     settings.randomSeed = seed % (2**31 - 2) + 1
+    settings.maxIterations = _EMBEDDING_TRIES
     with rdBase.BlockLogs():
-        if _AllChem.EmbedMolecule(complete, settings) < 0:
+        if _embedding.EmbedMolecule(complete, settings) < 0:
             settings.useRandomCoords = True
-            if _AllChem.EmbedMolecule(complete, settings) < 0:
+            if _embedding.EmbedMolecule(complete, settings) < 0:
                 raise ValueError("RDKit found no conformer")
     positions = complete.GetConformer().GetPositions()[: molecule.GetNumAtoms()]
     if is_3d(molecule):

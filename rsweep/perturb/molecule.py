@@ -5,17 +5,18 @@ from typing import Any
 
 from numpy.random import Generator
 
-from rsweep.errors import SpecError, import_extra
+from rsweep.errors import SpecError
 from rsweep.perturb.conformers import embed
-from rsweep.perturb.notation import Chem, Mol, identity, is_3d, is_mol_block, parse, rdBase, write
+from rsweep.perturb.notation import Chem, Mol, identity, is_3d, is_mol_block, parse, rdBase, rdkit, write
 from rsweep.perturb.positions import one_of
 
-_standardize = import_extra("rdkit.Chem.MolStandardize.rdMolStandardize", "chem", "Perturbing a molecule")
+_standardize = rdkit("Chem.MolStandardize.rdMolStandardize")
+_queries = rdkit("Chem.rdqueries")
 
 _SPELLING_TRIES = 20
 _MOST_TAUTOMERS = 200
 
-# Typical pKa values in water. The first atom of each pattern loses or gains the proton; its first match counts.
+# Typical pKa values in water. The first atom of a pattern loses or gains the proton.
 _ACIDS = (
     ("[OX2H1]S(=O)=O", -2.0),  # sulfonic acid, sulfate
     ("[OX2H1]P=O", 2.0),  # phosphate, phosphonate; the second proton of one phosphorus goes at 6.8
@@ -124,14 +125,12 @@ def salt(sample: str, level: str | None, rng: Generator, *, counter_ion: str | N
 def stereochemistry(sample: str, level: str | None, rng: Generator) -> str:
     """Remove all stereochemistry, take the mirror image, or flip one stereocentre or double bond."""
     molecule = parse(sample)
-    centres = [atom for atom in molecule.GetAtoms() if atom.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED]
     if level == "mirror":
-        for atom in centres:
-            atom.InvertChirality()
+        _invert(molecule, _centres(molecule))
         if is_3d(molecule):
             molecule.GetConformer().SetPositions(molecule.GetConformer().GetPositions() * (-1, 1, 1))
     elif level == "flip":
-        molecule = _flipped(molecule, [atom.GetIdx() for atom in centres], rng)
+        molecule = _flipped(molecule, rng)
     elif is_3d(molecule):
         raise SpecError(
             "3D coordinates fix the stereochemistry, so it cannot be removed. Use mirror or flip."
@@ -210,11 +209,25 @@ def _beside(molecule: Mol, ion: Mol) -> Mol:
 
 
 def _drawn(molecule: Mol) -> Mol:
-    import_extra("rdkit.Chem.rdDepictor", "chem", "Perturbing a molecule").Compute2DCoords(molecule)
+    rdkit("Chem.rdDepictor").Compute2DCoords(molecule)
     return molecule
 
 
-def _flipped(molecule: Mol, centres: list[int], rng: Generator) -> Mol:
+def _centres(molecule: Mol) -> list[int]:
+    return [a.GetIdx() for a in molecule.GetAtoms() if a.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED]
+
+
+def _invert(molecule: Mol, centres: list[int]) -> None:
+    for centre in centres:
+        molecule.GetAtomWithIdx(centre).InvertChirality()
+    # Cis and trans across a ring are cached, and the cache is what would be written.
+    Chem.AssignStereochemistry(molecule, cleanIt=True, force=True)
+
+
+def _flipped(molecule: Mol, rng: Generator) -> Mol:
+    # One end of a bridge cannot flip alone: no such molecule could exist.
+    bridgeheads = {atom.GetIdx() for atom in molecule.GetAtomsMatchingQuery(_queries.IsBridgeheadQueryAtom())}
+    centres = [centre for centre in _centres(molecule) if centre not in bridgeheads]
     stereo = Chem.BondStereo
     pairs = ((stereo.STEREOE, stereo.STEREOZ), (stereo.STEREOCIS, stereo.STEREOTRANS))
     opposite = dict(pairs) | {second: first for first, second in pairs}
@@ -223,7 +236,7 @@ def _flipped(molecule: Mol, centres: list[int], rng: Generator) -> Mol:
         return molecule
     choice = int(rng.integers(len(centres) + len(bonds)))
     if choice < len(centres):
-        molecule.GetAtomWithIdx(centres[choice]).InvertChirality()
+        _invert(molecule, [centres[choice]])
     else:
         bond = molecule.GetBondWithIdx(bonds[choice - len(centres)])
         bond.SetStereo(opposite[bond.GetStereo()])

@@ -4,10 +4,15 @@ from typing import Any
 
 from rsweep.errors import import_extra
 
-Chem = import_extra("rdkit.Chem", "chem", "Perturbing a molecule")
-rdBase = import_extra("rdkit.rdBase", "chem", "Perturbing a molecule")
-
 Mol = Any
+
+
+def rdkit(module: str) -> Any:
+    return import_extra(f"rdkit.{module}", "chem", "Perturbing a molecule")
+
+
+Chem = rdkit("Chem")
+rdBase = rdkit("rdBase")
 
 
 def is_mol_block(sample: str) -> bool:

@@ -119,8 +119,10 @@ def _same_float(column: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def _rounded(column: pl.Series, step: float) -> pl.Series:
-    rounded = (column.cast(pl.Float64) / step).round() * step
-    return rounded.round().cast(pl.Int64) if column.dtype.is_integer() else _same_float(column, rounded)
+    # Without its name, which Polars would read as a pattern if it looked like one.
+    rounded = (column.alias("").cast(pl.Float64) / step).round() * step
+    rounded = rounded.round().cast(pl.Int64) if column.dtype.is_integer() else _same_float(column, rounded)
+    return rounded.alias(column.name)
 
 
 def _swapped(column: pl.Series, categories: Sequence[object], draws: pl.Series, level: float) -> pl.Series:
