@@ -21,7 +21,7 @@ def pick(items: Sequence[Item], share: float, rng: np.random.Generator) -> list[
 
 
 def one_of(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def replace_letters(

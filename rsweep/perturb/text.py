@@ -46,7 +46,7 @@ _NEIGHBOURS = _keyboard_neighbours()
 def typos(sample: str, level: float, rng: Generator, *, kinds: Sequence[str] = _TYPOS) -> str:
     """One typo in a share of the words: letters swapped, one left out, or a neighbouring key hit."""
     kinds = [kinds] if isinstance(kinds, str) else kinds
-    for kind in kinds or [None]:
+    for kind in kinds or [""]:
         check_choice("kinds", kind, _TYPOS)
     words = [word for word in _words(sample) if any(_typo_places(word[0], kind) for kind in kinds)]
     return _rewrite(sample, pick(words, level, rng), lambda word: _typo(word, kinds, rng))

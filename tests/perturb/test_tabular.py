@@ -57,7 +57,7 @@ def test_noise_is_in_units_of_each_columns_spread():
 def test_rounding_goes_to_the_nearest_step():
     rounded = perturbed(tabular.rounding, 0.5)
     assert set(rounded["count"]) == set(range(0, 50, 7))
-    assert (rounded["^mass$"] - ROWS["^mass$"]).abs().max() <= 7.5
+    assert np.abs((rounded["^mass$"] - ROWS["^mass$"]).to_numpy()).max() <= 7.5
 
 
 def test_the_level_is_the_share_of_cells_left_empty():
