@@ -113,7 +113,7 @@ NATURAL = (
     _image(
         "gaussian_blur",
         "sensor",
-        Levels("sigma in pixels", (0.5, 1, 2, 4), low=0),
+        Levels("sigma in pixels", (0.5, 1, 2, 4), low=0, high=1000),
         "Gaussian blur",
         _BLUR,
         "blur",

@@ -1,1 +1,1 @@
-"""The 19 corruptions of ImageNet-C (Hendrycks and Dietterich, 2019) as batched kernels, and their reference."""
+"""The 19 corruptions of ImageNet-C (Hendrycks and Dietterich, 2019), batched, and their reference."""

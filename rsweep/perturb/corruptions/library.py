@@ -35,7 +35,7 @@ def corrupt(images: Tensor, level: float, seeds: Sequence[int], *, name: str) ->
     height, width = images.shape[-2:]
     if min(height, width) < SMALLEST_SIDE:
         raise SpecError(
-            f"imagecorruptions.{name}: the library refuses images under {SMALLEST_SIDE} pixels, and these are "
+            f"imagecorruptions.{name}: the library refuses images under {SMALLEST_SIDE} pixels; these are "
             f"{width} × {height}. Remove `backend: library`: the default backend takes any size."
         )
     clean = to_bytes(images).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).cpu().numpy()
