@@ -101,9 +101,9 @@ class Sweep:
     def add(self, assessor, algorithm, level=None, *, model="net", pictures=None, **given):
         """One condition. `given` holds fields of `Condition` and outcomes.
 
-        Outcomes are `logits`, `correct`, or any columns of a cell, as arrays or one value for all; own metrics
-        are `**{"metric.NAME": values}`. `status` and `how` may be {row: word}. With `repeats`, draws follow each
-        other. `pictures` is (clean, perturbed), the inputs of the first few samples.
+        Outcomes are `logits`, `correct`, or any columns of a cell, as arrays or one value for all; own
+        metrics are `**{"metric.NAME": values}`. `status` and `how` may be {row: word}. With `repeats`, draws
+        follow each other. `pictures` is (clean, perturbed), the inputs of the first few samples.
         """
         fields = {name: given.pop(name) for name in list(given) if name in Condition.model_fields}
         usual = {
@@ -211,7 +211,7 @@ def example_run(folder, size=300, classes=4, class_names=None, **given):
                     f"imagecorruptions.{name}",
                     severity,
                     model=model,
-                    levels=Levels("severity", (1, 2, 3, 4, 5), low=1, high=5, whole=True),
+                    levels=Levels("severity", (1.0, 2.0, 3.0), low=1, high=5, whole=True),
                     logits=noise + (4 - fragility * harm * severity) * right,
                     status={5: "perturbation_failed"} if name == "snow" else {},
                     pictures=(images, images * np.float32(1 - severity / 5)),
