@@ -34,6 +34,14 @@ def read_assessors(value: Any, at: At, models: int) -> dict[str, dict[str, Any]]
     return found
 
 
+def catalog_spelling(name: str) -> str:
+    """`Torchattacks.pgd` is `torchattacks.PGD`. A name that is not in the catalog stays as it is."""
+    if name in catalog.algorithms() or ":" in name:
+        return name
+    word = fold(name).replace("ized", "ised").replace("ization", "isation")
+    return next((known for known in catalog.algorithms() if known.lower() == word), name)
+
+
 def _assessor(value: Any, at: At) -> dict[str, Any]:
     found = section(value if is_section(value) else {"algorithm": value}, at, _KEYS)
     for old, new in (("raitap", "runtime"), ("algorithms", "algorithm"), ("visualizers", "visualisers")):
@@ -85,8 +93,7 @@ def _algorithm(name: Any, at: At, library: str | None, norm: Norm | None) -> Alg
     name = paths.code(name, at)
     if library:
         name = name if name.lower().startswith(f"{library}.") else f"{library}.{name}"
-    if name not in catalog.algorithms():
-        name = next((known for known in catalog.algorithms() if fold(known) == fold(name)), name)
+    name = catalog_spelling(name)
     if library and name not in catalog.algorithms():
         bare = name.partition(".")[2]
         members = [
@@ -149,7 +156,8 @@ def _check_options(found: dict[str, Any], at: At, rows: Sequence[Algorithm], nor
                 )
             if not targeted and row.attack.targeting == "targeted":
                 raise at.error(f"{row.name} needs a target. Add `target: random`, or a class.")
-    if found.get("worst_case_only") is True and len({norm or r.attack.norm for r in rows if r.attack}) > 1:
+    shares_a_row = fold(found.get("worst_case_only")) in ("true", "yes", "on", "1")
+    if shares_a_row and len({norm or row.attack.norm for row in rows if row.attack}) > 1:
         raise (at / "worst_case_only").error("these attacks differ in norm. Use one assessor for each norm.")
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from rsweep import catalog
 from rsweep.errors import suggest
 from rsweep.spec import paths, raitap
-from rsweep.spec.assessors import read_assessors
+from rsweep.spec.assessors import catalog_spelling, read_assessors
 from rsweep.spec.inputs import read_data, read_models
 from rsweep.spec.ladders import read_level
 from rsweep.spec.places import At, Places, shown
@@ -113,11 +113,10 @@ def _tracking(value: Any, at: At) -> dict[str, Any] | None:
 
 def _name_augmentations(models: dict[str, dict[str, Any]], at: At) -> None:
     """A misspelt name in `trained_with` would leave a result unmarked."""
-    known = {fold(name): name for name in catalog.algorithms()}
     for model_name, model in models.items():
         for index, name in enumerate(model.get("trained_with", ())):
             with (at / model_name / "trained_with" / index).blamed():
-                model["trained_with"][index] = catalog.find(known.get(fold(name), str(name))).name
+                model["trained_with"][index] = catalog.find(catalog_spelling(str(name))).name
 
 
 def _check_level(requirement: Requirement, at: At, spec: Spec) -> None:

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
-from rsweep.spec import paths, raitap
+from rsweep.spec import limits, paths, raitap
 from rsweep.spec.places import At
 from rsweep.spec.shapes import listed, mapping, sourced
 from rsweep.spec.types import DataSpec, LabelsSpec, ModelSpec
@@ -74,7 +74,7 @@ def _model(value: Any, at: At) -> dict[str, Any]:
         model["weights"] = paths.path(model["weights"], at / "weights")
     for name in ("mean", "std", "class_names", "trained_with"):
         if name in model:
-            model[name] = listed(model[name], at / name)
+            model[name] = listed(model[name], at / name, limits.LADDER if name == "trained_with" else 2**62)
     if "trained_with" in model:
         model["trained_with"] = [paths.code(name, at / "trained_with") for name in model["trained_with"]]
     return model

@@ -51,6 +51,10 @@ def take_ladder(found: dict[str, Any], at: At, rows: Sequence[Algorithm]) -> Any
 def read_ladder(given: Any, at: At, rows: Sequence[Algorithm], norm: Norm | None) -> list[Level]:
     """The levels in the order given. `at` is the assessor or step."""
     values = listed(given, at / "levels", limits.LADDER)
+    if len(values) * len(rows) > limits.CONDITIONS:
+        raise at.error(
+            f"a sweep may have {limits.CONDITIONS:,} conditions at most. Split it, or use `search`."
+        )
     if given is not None and not values:
         raise (at / "levels").error("is empty. Give at least one level.")
     if not values or (len(values) == 1 and values[0] is None):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rsweep import storage
+from rsweep.catalog.metrics import DEFAULT_METRICS, Task
 from rsweep.errors import SpecError, suggest
 from rsweep.spec.build import SPEC_KEYS, Written, typed
 from rsweep.spec.overrides import apply, read_override
@@ -35,8 +36,11 @@ def revise(stored: Questions, described: Mapping[str, Any], overrides: Sequence[
     """The questions of a stored run after some overrides. `described` is that run's spec, from `describe`."""
     if not overrides:
         return stored
-    for text in overrides:
-        _refuse_new_work(read_override(text).key[0])
+    changed = [read_override(text).key[0] for text in overrides]
+    for key in changed:
+        _refuse_new_work(key)
+    if "metrics" in map(fold, changed):
+        stored = _with_metrics_named(stored, described.get("task"))
     at = At(Places())
     tree = apply({name: getattr(stored, name) for name in Questions.model_fields}, overrides, at.places)
     tree = section(tree, at, Questions.model_fields)
@@ -55,6 +59,14 @@ def revise(stored: Questions, described: Mapping[str, Any], overrides: Sequence[
             )
     check_questions(questions, at, described.get("models") or {}, described.get("task"))
     return questions
+
+
+def _with_metrics_named(questions: Questions, task: Task | None) -> Questions:
+    """A requirement that leans on the first metric must not change its meaning with the list."""
+    first = (questions.metrics or DEFAULT_METRICS[task or "classification"])[0]
+    name = first if isinstance(first, str) else first.name
+    named = [one.model_copy(update={"metric": one.metric or name}) for one in questions.requirements]
+    return questions.model_copy(update={"requirements": named})
 
 
 def _read_file(location: str) -> tuple[Any, Places]:

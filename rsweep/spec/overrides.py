@@ -34,8 +34,8 @@ def read_override(text: str) -> Override:
     if len(key) > limits.NESTING or len(text) > limits.FILE_BYTES:
         raise SpecError(f"override {shown(text)}: too long, or nested more than {limits.NESTING} deep.")
     # A path may start with {level}, and free text may hold " #" or ": ", without being quoted twice.
-    is_text = key[-1] in ("source", "weights", "label_preserving", "name") and value[:1] not in "\"'["
-    if is_text and value.strip() not in ("null", "~"):
+    is_text = key[-1] in ("source", "weights", "label_preserving") and not {*key} & {"args", "constructor"}
+    if is_text and value[:1] not in "\"'[" and value.strip() not in ("null", "~"):
         return Override(action, key, value)
     return Override(action, key, parse(value, "override", key)[0])
 

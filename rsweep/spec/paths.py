@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,9 @@ def path(value: Any, at: At) -> Any:
             raise at.error(f"{shown(text)} is on a Windows drive. Give its path on this machine.")
         if "\\" in text and not _exists(text, at):
             text = text.replace("\\", "/")
+        if not text.isascii():  # macOS writes an accent as a character of its own
+            spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+            text = next((spelling for spelling in spellings if _exists(spelling, at)), text)
     try:
         return storage.resolve(text, at.folder)
     except RuntimeError:

@@ -5,13 +5,14 @@ import re
 HIDDEN = "***"
 
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:token|password|passwd|pwd|passphrase|secrets?|credentials?|authorization|auth|signature|sig"
+    r"(?:^|_)(?:token|password|passwd|pwd|passphrase|secrets?|credentials?|authorization|auth"
     r"|(?:api|access|secret|private|account|license)_?key(?:_id)?)$"
 )
 # A tokenizer's special tokens are settings.
 _VOCABULARY = re.compile(r"(?:^|_)(?:mask|pad|unk|bos|eos|sep|cls|start|end|stop|gap)_token$")
 _USER = re.compile(r"(?<=://)([^\s/:@]{0,256})(:[^\s/]{0,2048}|:(?!\d+/)[^\s@]{0,256})?@")
 _PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,200})=(?=([^\s&;\"']{1,4096}))")
+_SIGNED = re.compile(r"(?i)^(?:key|sig)$|signature$")  # secret only in a URL's query
 _BEARER = re.compile(r"\b(Bearer) [\w.~+/=-]{8,}")
 
 
@@ -28,7 +29,7 @@ def redact(text: str) -> str:
     kept, done = [], 0
     for pair in _PAIR.finditer(text):
         in_query = text[pair.start() - 1 : pair.start()] in ("?", "&")
-        if pair.start() >= done and (is_secret(pair[1]) or (in_query and pair[1].lower() == "key")):
+        if pair.start() >= done and (is_secret(pair[1]) or (in_query and _SIGNED.search(pair[1]))):
             kept += [text[done : pair.end()], HIDDEN]
             done = pair.end(2)
     return "".join([*kept, text[done:]])

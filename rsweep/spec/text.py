@@ -42,7 +42,9 @@ def read_text(location: str) -> str:
     text = _decode(content).rstrip("\x1a")  # DOS tools end a file with Ctrl-Z
     if re.search(r"[\x00-\x08\x0e-\x1f]", text) or text.startswith("{\\rtf"):
         raise SpecError(f"{name}: this is not plain text. Give the spec's YAML file, saved as UTF-8.")
-    return re.sub(r"\r*\n|\r", "\n", text) if text.count("\r\r\r") == 0 else text.replace("\r", "\n")
+    text = re.sub(r"\r{1,2}\n|\r", "\n", text)
+    # A spec that was copied from a page with its code fence. Blank lines keep the line numbers.
+    return re.sub(r"(?m)^```\w*[ \t]*$", "", text) if text.lstrip().startswith("```") else text
 
 
 def untypeset(text: str) -> str:
