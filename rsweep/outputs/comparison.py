@@ -1,0 +1,85 @@
+"""A paired comparison in words and a page's worth of rows."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from rsweep.outputs import words
+
+if TYPE_CHECKING:
+    from rsweep.analysis import Comparison
+
+MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Difference:
+    under: str
+    metric: str
+    a: str
+    b: str
+    difference: str
+    p: str
+    lost: str
+    gained: str
+    change: str  # "worse", "better", or empty where it is not significant
+
+
+@dataclass(frozen=True)
+class Compared:
+    name_a: str
+    name_b: str
+    headline: str
+    method: str
+    rows: list[Difference]
+    left_out: int
+    not_comparable: list[str]
+    regressed: str  # a sentence on the samples that B lost; empty if there are none
+
+
+def describe(comparison: "Comparison") -> Compared:
+    table, a, b = comparison.table, comparison.name_a, comparison.name_b
+    worse, better = table["regression"].sum(), table["improvement"].sum()
+    headline = f"{b} is significantly worse than {a} in {worse:,} of {words.count(len(table), 'comparison')}"
+    # Slices are many, so they are shown only where B is worse.
+    telling = table.with_row_index().filter((pl.col("slice") == "all") | pl.col("regression"))
+    shown = telling.sort("regression", descending=True, maintain_order=True).head(MOST_ROWS).sort("index")
+    return Compared(
+        a,
+        b,
+        f"{headline}, and better in {better:,}." if len(table) else f"{a} and {b} cannot be compared.",
+        f"The difference is {b} minus {a} on the same samples; shares are in %. p is corrected for the number "
+        f"of comparisons (Holm). Lost samples are right for {a} and wrong for {b}; gained ones are the reverse.",
+        [_difference(row) for row in shown.iter_rows(named=True)],
+        len(table) - len(shown),
+        list(comparison.not_comparable),
+        _regressed(comparison.regressed),
+    )
+
+
+def _difference(row: words.Row) -> Difference:
+    share, p = words.is_share(row["metric"]), row["p_holm"]
+    where = "" if row["slice"] == "all" else f", {words.slice_text(row)}"
+    return Difference(
+        words.condition_of(row) + where,
+        row["metric"],
+        words.number(row["value_a"], share),
+        words.number(row["value_b"], share),
+        words.estimate(row, "difference", share),
+        words.NOTHING if p is None else "<.001" if p < 0.001 else f"{p:.3f}",
+        *(words.NOTHING if row[name] is None else f"{row[name]:,}" for name in ("regressed", "improved")),
+        "worse" if row["regression"] else "better" if row["improvement"] else "",
+    )
+
+
+def _regressed(samples: pl.DataFrame) -> str:
+    if samples.is_empty():
+        return ""
+    often = (
+        samples.group_by("sample_id", maintain_order=True)
+        .len()
+        .sort("len", descending=True, maintain_order=True)
+    )
+    names = ", ".join(words.clip(name, 60) for name in often["sample_id"].head(5))
+    return f"{words.count(len(often), 'sample')} lost under at least one condition; most often {names}."

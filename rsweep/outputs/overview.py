@@ -1,0 +1,241 @@
+"""What there is to say about a run, and the few rows that stand for thousands."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from rsweep import analysis
+from rsweep.catalog import Level
+from rsweep.outputs import words
+from rsweep.outputs.words import Row
+from rsweep.spec.types import Questions
+from rsweep.store.manifest import CLEAN, Condition, Manifest
+from rsweep.store.outcomes import Status
+from rsweep.store.stored import StoredRun
+
+LADDER = ("model", "assessor", "algorithm")
+CONDITION = (*LADDER, "level", "level_name")
+VERDICTS = ("violated", "inconclusive", "satisfied")  # worst first
+_OUTCOMES = {
+    "satisfied": "meets every requirement",
+    "violated": "does not meet the requirements",
+    "inconclusive": "not shown to meet the requirements",
+    "incomplete": "no decision, because the run is incomplete",
+    "no requirements": "no requirement was set",
+}
+POLICIES = {
+    "wrong": "failed samples count as wrong",
+    "exclude": "failed samples are excluded",
+    "abort": "any failed sample stops the run",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One requirement for one model and algorithm, over all its slice values."""
+
+    worst: Row
+    rows: list[Row]  # worst first
+
+    @property
+    def verdict(self) -> str:
+        return str(self.worst["verdict"])
+
+    @property
+    def tally(self) -> str:
+        return tally([row["verdict"] for row in self.rows])
+
+    @property
+    def asks(self) -> str:
+        where = "" if self.worst["slice"] == "all" else f", in every {words.plain(self.worst['slice'])}"
+        return words.rule_text(self.worst) + where
+
+    @property
+    def tolerated(self) -> str:
+        """The harshest level that holds in every slice value."""
+        levels = [words.level_of(row, "tolerated_level") for row in self.rows]
+        if None in levels:
+            return "none"
+        required = self.worst["level"] or 0
+        return words.level_text(max(levels, key=lambda x: abs(x - required) if isinstance(x, float) else 0))
+
+    @property
+    def facts(self) -> list[str]:
+        """What the claim of the worst row leaves out."""
+        facts = [f"Slice values: {self.tally}."] if len(self.rows) > 1 else []
+        if self.verdict != "satisfied" and self.tolerated != "none":
+            facts.append(f"Tolerated level: {self.tolerated}.")
+        return facts
+
+
+@dataclass(frozen=True)
+class Failures:
+    """The samples of one condition that failed in one way."""
+
+    condition: Condition
+    status: str
+    count: int
+    total: int
+    sample_id: str  # the first of them
+    detail: str
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Each part is worked out when it is first asked for."""
+
+    stored: StoredRun
+    questions: Questions
+
+    @cached_property
+    def results(self) -> pl.DataFrame:
+        return analysis.results(self.stored, self.questions)
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame:
+        return analysis.verdicts(self.stored, self.questions)
+
+    @cached_property
+    def missing(self) -> list[Condition]:
+        return analysis.missing(self.stored)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.stored.manifest
+
+    @property
+    def complete(self) -> bool:
+        return self.manifest.state == "complete" and not self.missing and not self.manifest.set_aside
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.whole["metric"].unique(maintain_order=True).to_list()
+
+    @cached_property
+    def whole(self) -> pl.DataFrame:
+        """The results on all samples."""
+        return self.results.filter(pl.col("slice") == "all")
+
+    @cached_property
+    def perturbed(self) -> pl.DataFrame:
+        return self.whole.filter(pl.col("assessor") != CLEAN)
+
+    @cached_property
+    def sliced(self) -> pl.DataFrame:
+        return self.results.filter(pl.col("slice") != "all", pl.col("assessor") != CLEAN)
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        """Worst first."""
+        groups: dict[tuple[object, ...], list[Row]] = {}
+        for row in self.verdicts.iter_rows(named=True):
+            groups.setdefault(tuple(row[name] for name in ("requirement", *LADDER)), []).append(row)
+        ranked = [sorted(rows, key=_badness) for rows in groups.values()]
+        return sorted((Decision(rows[0], rows) for rows in ranked), key=lambda d: VERDICTS.index(d.verdict))
+
+    @cached_property
+    def required(self) -> set[tuple[str, str, Level]]:
+        """The assessor, algorithm and level that each decision turns on."""
+        return {(d.worst["assessor"], d.worst["algorithm"], words.level_of(d.worst)) for d in self.decisions}
+
+    def standing(self, model: str) -> str:
+        """A model's worst verdict. An incomplete run satisfies nothing."""
+        found = [d.verdict for d in self.decisions if d.worst["model"] == model]
+        if not self.complete and "violated" not in found:
+            return "incomplete"
+        return min(found, key=VERDICTS.index, default="no requirements")
+
+    def decision_text(self, model: str) -> str:
+        return _OUTCOMES[self.standing(model)]
+
+    def tally(self, model: str) -> str:
+        return tally([d.verdict for d in self.decisions if d.worst["model"] == model])
+
+    def outcome(self, model: str) -> str:
+        """A model's standing, and the count behind it."""
+        counted = self.tally(model)
+        return self.decision_text(model) + (f" ({counted})" if counted else "")
+
+    def clean(self, model: str, metric: str) -> float | None:
+        rows = self.whole.filter(model=model, metric=metric)
+        return rows["clean"].first(ignore_nulls=True)  # type: ignore[return-value]
+
+    def notes(self, rows: pl.DataFrame) -> list[str]:
+        return list(dict.fromkeys(filter(None, rows["note"])))
+
+    def key_levels(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Of each ladder, the last level and any that a requirement names."""
+        last = rows.select(pl.struct(*LADDER, "metric").is_last_distinct()).to_series()
+        named = [
+            (row["assessor"], row["algorithm"], words.level_of(row)) in self.required
+            for row in rows.iter_rows(named=True)
+        ]
+        return rows.filter(last | pl.Series(named, dtype=pl.Boolean))
+
+    def worst_slices(self) -> pl.DataFrame:
+        """For each ladder and metric the slice value that surely drops most, so that a tiny one does not win."""
+        rows = self.sliced.drop_nulls("drop")
+        ranked = rows.sort("drop_low", "drop", descending=True, nulls_last=True, maintain_order=True)
+        return ranked.unique([*LADDER, "metric"], keep="first", maintain_order=True)
+
+    @cached_property
+    def failures(self) -> list[Failures]:
+        """Only the conditions with failures, and their clean passes, are read again."""
+        rows = self.whole.filter(pl.col("failures") > 0).iter_rows(named=True)
+        failing = {(*(row[name] for name in LADDER), words.level_of(row)) for row in rows}
+        models = {key[0] for key in failing}
+        return [
+            found
+            for c in self.manifest.conditions
+            if (c.model, c.assessor, c.algorithm, c.level) in failing
+            or (c.kind is None and c.model in models)
+            for found in _failures(self.stored, c)
+        ]
+
+    def incompleteness(self) -> str | None:
+        if self.complete:
+            return None
+        causes = []
+        if self.manifest.state in ("running", "stopped"):
+            causes.append("it was stopped" if self.manifest.state == "stopped" else "it has not finished")
+        if self.missing:
+            causes.append(f"outcomes are missing for {words.count(len(self.missing), 'condition')}")
+        if self.manifest.set_aside:
+            causes.append(f"{words.count(len(self.manifest.set_aside), 'shard')} kept failing")
+        because = f": {'; '.join(causes)}" if causes else ""
+        return f"This run is incomplete{because}. Give the same `rsweep run` command again to finish it."
+
+    def method(self) -> str:
+        ci = self.questions.ci
+        own = " unless an assessor sets its own" if any(c.ci for c in self.manifest.conditions) else ""
+        return f"{ci.level * 100:g}% intervals{own}; {POLICIES[self.questions.failure_policy]}"
+
+    def size(self) -> str:
+        manifest = self.manifest
+        conditions = {(c.assessor, c.algorithm, c.level) for c in manifest.conditions if c.kind}
+        samples = manifest.sample_sets[manifest.conditions[0].samples].size
+        parts = (len(manifest.models), "model"), (samples, "sample"), (len(conditions), "condition")
+        return ", ".join(words.count(*part) for part in parts)
+
+
+def tally(verdicts: list[str]) -> str:
+    counts = Counter(verdicts)
+    return ", ".join(f"{counts[word]:,} {word}" for word in VERDICTS if counts[word])
+
+
+def _badness(verdict: Row) -> tuple[int, float]:
+    found = verdict["estimate"]
+    if found is None:
+        return VERDICTS.index(verdict["verdict"]), float("-inf")
+    return VERDICTS.index(verdict["verdict"]), -found if verdict["rule"].startswith("max") else found
+
+
+def _failures(stored: StoredRun, condition: Condition) -> list[Failures]:
+    cells = stored.read(condition, ["sample_id", "status", "detail"])
+    if cells is None:
+        return []
+    kinds = cells.filter(pl.col("status") != Status.OK.value).group_by("status", maintain_order=True)
+    counted = kinds.agg(pl.len(), pl.first("sample_id"), pl.first("detail").fill_null(""))
+    return [Failures(condition, status, n, len(cells), *first) for status, n, *first in counted.iter_rows()]
