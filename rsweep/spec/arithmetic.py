@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -46,9 +47,10 @@ def number(value: object) -> float:
         return calculate(text)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise SpecError(f"needs a number, not {shown(value)}.")
-    if not -1e308 < float(min(max(value, -1e308), 1e308)) < 1e308:  # type: ignore[call-overload]
-        raise SpecError(f"needs a finite number, not {shown(value)}.")
-    return float(value)
+    with suppress(OverflowError):
+        if math.isfinite(value):
+            return float(value)
+    raise SpecError(f"needs a finite number, not {shown(value)}.")
 
 
 def is_arithmetic(text: str) -> bool:

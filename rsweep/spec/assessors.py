@@ -13,7 +13,7 @@ from rsweep.spec.places import At, shown
 from rsweep.spec.shapes import fold, is_section, listed, mapping, rename, section
 from rsweep.spec.types import RESERVED, Assessor, Step
 
-_KEYS = (*Assessor.model_fields, *LADDER_KEYS, "_target_", "raitap", "algorithms", "visualizers")
+ASSESSOR_KEYS = (*Assessor.model_fields, *LADDER_KEYS, "_target_", "raitap", "algorithms", "visualizers")
 
 
 def read_assessors(value: Any, at: At, models: int) -> dict[str, dict[str, Any]]:
@@ -43,7 +43,7 @@ def catalog_spelling(name: str) -> str:
 
 
 def _assessor(value: Any, at: At) -> dict[str, Any]:
-    found = section(value if is_section(value) else {"algorithm": value}, at, _KEYS)
+    found = section(value if is_section(value) else {"algorithm": value}, at, ASSESSOR_KEYS)
     for old, new in (("raitap", "runtime"), ("algorithms", "algorithm"), ("visualizers", "visualisers")):
         rename(found, at, old, new)
     for part in ("constructor", "call"):
@@ -152,7 +152,7 @@ def _check_options(found: dict[str, Any], at: At, rows: Sequence[Algorithm], nor
         if row.attack and not catalog.is_own(row):
             if targeted and row.attack.targeting == "untargeted":
                 raise (at / "target").error(
-                    f"{row.name} takes no target. Remove it, or use torchattacks.PGD."
+                    f"{row.name} takes no target. Remove it, or choose another attack."
                 )
             if not targeted and row.attack.targeting == "targeted":
                 raise at.error(f"{row.name} needs a target. Add `target: random`, or a class.")

@@ -12,7 +12,7 @@ from rsweep.spec import paths, raitap
 from rsweep.spec.assessors import catalog_spelling, read_assessors
 from rsweep.spec.inputs import read_data, read_models
 from rsweep.spec.ladders import read_level
-from rsweep.spec.places import At, Places, shown
+from rsweep.spec.places import At, Key, Places, shown
 from rsweep.spec.questions import check_questions, not_on_ladder, read_questions
 from rsweep.spec.shapes import fold, is_section, mapping, section
 from rsweep.spec.types import Requirement, Resources, Spec, Tracking
@@ -62,21 +62,29 @@ def typed(tree: dict[str, Any], at: At, make: Callable[[dict[str, Any]], Typed])
         return make(tree)
     except ValidationError as error:
         problems = error.errors(include_url=False)
-    # A location also names the members of a union, which are not keys.
-    node: Any = tree
-    for part in problems[0]["loc"]:
-        is_below = (
-            part in node if isinstance(node, dict) else isinstance(node, list) and isinstance(part, int)
-        )
-        if is_below and (isinstance(node, dict) or part < len(node)):
-            node, at = node[part], at / part
-    if problems[0]["type"] == "missing" and isinstance(node, dict):
-        raise at.error(f"needs `{problems[0]['loc'][-1]}`.")
-    if problems[0]["type"] == "value_error":
-        raise at.error(str(problems[0]["ctx"]["error"]))
-    alike = [problem for problem in problems if problem["loc"][: len(at.key)] == at.key]
-    wanted = " or ".join(dict.fromkeys(_wanted(problem["msg"]) for problem in alike))
-    raise at.error(f"needs {wanted}, not {shown(node)}.")
+    located = [(problem, *_locate(tree, problem["loc"])) for problem in problems]
+    # Each member of a union complains. The one that got furthest is the form that was meant.
+    first = located[0][1]
+    problem, key, value = max(
+        (one for one in located if one[1][: len(first)] == first), key=lambda one: len(one[0]["loc"])
+    )
+    at = At(at.places, key)
+    if problem["type"] == "missing" and isinstance(value, dict):
+        raise at.error(f"needs `{problem['loc'][-1]}`.")
+    if problem["type"] == "value_error":
+        raise at.error(str(problem["ctx"]["error"]))
+    wanted = dict.fromkeys(_wanted(other["msg"]) for other, its_key, _ in located if its_key == key)
+    raise at.error(f"needs {' or '.join(wanted)}, not {shown(value)}.")
+
+
+def _locate(node: Any, location: Key) -> tuple[Key, Any]:
+    """The key and value at one of pydantic's locations, which also name the members of unions."""
+    key: Key = ()
+    for part in location:
+        parts = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+        if part in parts:
+            node, key = node[part], (*key, part)
+    return key, node
 
 
 def _wanted(message: str) -> str:
@@ -106,7 +114,7 @@ def _tracking(value: Any, at: At) -> dict[str, Any] | None:
     raitap.convert_tracking(found, at)
     if "uri" in found:
         found["uri"] = paths.tracking_uri(found["uri"], at / "uri")
-    if isinstance(root := found.get("artifact_root"), str) and ":/" not in root:
+    if (root := found.get("artifact_root")) is not None and ":/" not in str(root):
         found["artifact_root"] = paths.path(root, at / "artifact_root")
     return found
 

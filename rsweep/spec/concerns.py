@@ -123,7 +123,7 @@ def _guess_modality(words: Sequence[str], task: Task, data: str | None) -> Modal
         if all(_meant(w, {name: _SYNONYMS.get(name, "") for name in _offered(task, modality)}) for w in words)
     ]
     if len(fitting) == 1:
-        return fitting[0]  # type: ignore[no-any-return]
+        return fitting[0]
     if not fitting:
         return "text" if task == "generation" else "image"  # the error then names the concern
     if task == "generation" and "text" in fitting:

@@ -81,7 +81,7 @@ def read_level(value: Any, at: At, rows: Sequence[Algorithm], norm: Norm | None)
             with at.blamed():
                 value = number(value) + 0.0  # no negative zero
             _check_range(value, at, row, levels, (norm or row.attack.norm) if row.attack else None)
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def free_level(value: Any, at: At) -> Level:

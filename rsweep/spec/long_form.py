@@ -89,7 +89,7 @@ def move_target(assessor: dict[str, Any], at: At) -> None:
     if names and not is_section(call[names[0]]):
         assessor["target"] = call.pop(names[0])
         (at / "target").was(at / "call" / names[0])
-    target = assessor.get("target")
+    target: Any = assessor.get("target")
     if hasattr(target, "tolist"):
         assessor["target"] = target.tolist()
     elif isinstance(target, str) and fold(target) in ("random", "least_likely"):

@@ -18,6 +18,8 @@ def path(value: Any, at: At) -> Any:
     if not isinstance(value, str | os.PathLike):
         if isinstance(value, bool | int | float):
             raise at.error(f"needs a path, not {shown(value)}. Put a name like that in quotes.")
+        if at.override or at.places.file:  # only Python can hand over the thing itself
+            raise at.error(f"needs one path, not {shown(value)}.")
         return value
     text = os.fspath(value).strip()
     if not text:
@@ -71,7 +73,7 @@ def model_source(value: Any, at: At) -> Any:
 
 def tracking_uri(value: Any, at: At) -> Any:
     if not isinstance(value, str):
-        return value
+        raise at.error(f"needs a URI such as sqlite:///mlflow.db, not {shown(value)}.")
     text = value.strip()
     if text.startswith("sqlite:///") and ":memory:" not in text:
         file, mark, options = text.removeprefix("sqlite:///").partition("?")

@@ -57,7 +57,9 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str, key: Key) -> Spec
         mark = getattr(error, "context_mark", None) or mark  # where the unfinished thing began
     lines = text.split("\n")
     number = min(mark.line, len(lines) - 1) if mark else 0
-    if "escape" in (problem or "") or "hexdecimal" in (problem or ""):
+    if "nesting depth" in (problem or ""):  # the parser reads ahead, and may meet its own limit first
+        advice = f"A spec may be nested {limits.NESTING} deep at most."
+    elif "escape" in (problem or "") or "hexdecimal" in (problem or ""):
         advice = "Write a path with forward slashes, or in single quotes."
     elif re.match(r" *\t", lines[number]):
         advice = "Indent with spaces, not tabs."

@@ -55,6 +55,8 @@ def section(value: Any, at: At, known: Collection[str], keep_null: Collection[st
 
 def sourced(value: Any, at: At, known: Collection[str]) -> dict[str, Any]:
     """A section for which a bare path or live object stands as its `source`."""
+    if isinstance(value, str) and ":" in value and fold(value.partition(":")[0]) in known:
+        raise at.error(f"{shown(value)} is read as one word. Put a space after the colon.")
     return section(value if is_section(value) else {"source": value}, at, known)
 
 

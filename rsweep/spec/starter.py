@@ -166,7 +166,7 @@ def _assessor(entry: _Entry) -> Iterator[str]:
 
 def _requirements(entries: dict[str, list[_Entry]], task: Task) -> Iterator[str]:
     yield "# Set the level that you expect in use, and the largest drop that you accept there."
-    yield "# `rsweep check DIR` gives the verdicts. With `slice: COLUMN`, it must hold for each of its values."
+    yield "# `rsweep check DIR` gives the verdicts. With `slice: COLUMN`, it must hold for each value."
     yield "requirements:"
     for group in entries.values():
         ready = sorted(

@@ -59,8 +59,8 @@ class ModelSpec(Section):
     )
     args: dict[str, Any] = {}
     weights: str | None = None
-    mean: list[Number] | None = Field(None, min_length=1)
-    std: list[Annotated[Number, Field(gt=0)]] | None = Field(None, min_length=1)
+    mean: list[Number] | None = Field(default=None, min_length=1)
+    std: list[Annotated[Number, Field(gt=0)]] | None = Field(default=None, min_length=1)
     input_size: tuple[Count, Count] | None = None  # height, width; one number means a square
     resize: Count | None = None  # the shorter side before the centre crop; default: just enough for the crop
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None
@@ -150,7 +150,7 @@ class Runtime(Section):
     show_sample_names: bool = False
     input_metadata: dict[str, Any] | None = None
     ci_method: IntervalMethod | None = None
-    ci_level: Number | None = Field(None, gt=0, lt=1)
+    ci_level: Number | None = Field(default=None, gt=0, lt=1)
 
 
 class Visualiser(Section):
@@ -224,7 +224,7 @@ class Requirement(Section):
 
 class Interval(Section):
     method: IntervalMethod = "wilson"
-    level: Number = Field(0.95, gt=0, lt=1)
+    level: Number = Field(default=0.95, gt=0, lt=1)
 
 
 class Baseline(Section):
@@ -243,17 +243,17 @@ class Questions(Section):
     ci: Interval = Interval()
     decide_on: Literal["interval", "estimate"] = "interval"
     failure_policy: Literal["wrong", "exclude", "abort"] = "wrong"
-    abstain_below: Number | None = Field(None, ge=0, le=1)
-    confident_above: Number = Field(0.9, ge=0, le=1)
+    abstain_below: Number | None = Field(default=None, ge=0, le=1)
+    confident_above: Number = Field(default=0.9, ge=0, le=1)
     cluster_by: str | None = None
     mce_baseline: Baseline = Baseline()
 
 
 class Resources(Section):
-    gpus_per_task: Number | None = Field(None, ge=0)  # None: 1 where there are GPUs, else 0
+    gpus_per_task: Number | None = Field(default=None, ge=0)  # None: 1 where there are GPUs, else 0
     cpus_per_task: Count | None = None
-    shard_timeout: Number = Field(6 * 3600, gt=0)  # seconds
-    retries: Whole = Field(3, ge=0)
+    shard_timeout: Number = Field(default=6 * 3600, gt=0)  # seconds
+    retries: Whole = Field(default=3, ge=0)
 
 
 class Tracking(Section):
@@ -266,7 +266,7 @@ class Spec(Questions):
     """A whole sweep. It takes the keys of the YAML file, in the short or the long form."""
 
     name: str = "sweep"
-    seed: Whole = Field(0, ge=0, lt=2**63)
+    seed: Whole = Field(default=0, ge=0, lt=2**63)
     task: Task | None = None  # None: told from the labels, the metrics and the model
     models: dict[str, ModelSpec]  # `model:` in YAML gives one, named after its source
     data: DataSpec
@@ -274,7 +274,7 @@ class Spec(Questions):
     shortcuts: Shortcuts = True
     checks: bool = True  # the attack checks after the sweep; without them no attack requirement is satisfied
     search: bool | Literal["full"] = False
-    search_margin: Number = Field(0.15, gt=0)  # this far past the limit, a search gives up
+    search_margin: Number = Field(default=0.15, gt=0)  # this far past the limit, a search gives up
     resources: Resources = Resources()
     tracking: Tracking | None = Tracking()  # `false` in YAML gives None
 

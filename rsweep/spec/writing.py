@@ -57,6 +57,8 @@ def _dumped(value: Any, key: Key, spec: Spec) -> Any:
 
 
 def _is_live(value: Any, key: Key) -> bool:
-    """A `source` that is a list or a dict is the data itself."""
-    is_plain = is_typed(value) or isinstance(value, int | float) or type(value) in (list, tuple, dict)
-    return not is_plain or len(key) > limits.NESTING + 2 or (key[-1] == "source" and "args" not in key)
+    if type(value) not in (list, tuple, dict):
+        return not (is_typed(value) or isinstance(value, int | float))
+    # A list or a dict in the place of a path is the data itself.
+    is_data = key[-1] == "source" and (key[-2] in ("data", "labels") or "call" in key)
+    return is_data or len(key) > limits.NESTING + 2
