@@ -56,6 +56,14 @@ class Loaded:
 class Reader(Protocol):
     """Reads samples on any worker. It is pickled with each shard, so it holds locations and no data."""
 
+    @property
+    def locations(self) -> tuple[str, ...]:
+        """The files and folders that a worker must be able to reach."""
+
+    @property
+    def local_files(self) -> tuple[str, ...]:
+        """Those of `locations` that hold live data, and so exist on this machine only."""
+
     def read(self, rows: pl.DataFrame, framing: Framing) -> Loaded: ...
 
 
@@ -76,3 +84,6 @@ class Dataset:
     named: bool  # whether the ids are names that came with the data, not row numbers
     class_names: tuple[str, ...] | None = None  # set by `resolve_labels` where any are known
     profile: Mapping[str, ColumnProfile] = field(default_factory=dict)
+    limit: int | None = None
+    source_labels: pl.DataFrame | None = None  # `sample_id` and the unresolved `label`, before the limit
+    label_names: tuple[str, ...] | None = None  # what the source itself calls its labels 0, 1, 2, ...
