@@ -2,8 +2,9 @@
 
     python -m tests.benchmarks.corruption_kernels [--side 32 --batch 256] [NAME ...]
 
-The kernel is timed from floats to floats. The library is timed bare, from bytes to bytes, so it is spared
-the conversions that a sweep would add. Each time is the best of several rounds, after a warm-up.
+The library is timed bare, from bytes to bytes, and as `backend: library`, from floats to floats like the
+kernel. It fails unless the 15 standard kernels together are 5 times as quick as the bare library, and each is
+as quick as the backend. A time is the mean over severities in the best round; the first round warms up.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import imagecorruptions
 import numpy as np
 import torch
 
+from rsweep.perturb.corruptions.library import corrupt
 from tests.perturb.photos import as_arrays, scenes, transform
 
 SEVERITIES = (1, 2, 3, 4, 5)
@@ -35,14 +37,26 @@ def plain_loop(name, arrays, severity):
 
 
 def milliseconds(name, images, rounds):
-    """For one image: the library's, then the kernel's."""
-    arrays = as_arrays(images[: max(1, len(images) // 4)])
-    kernel = functools.partial(transform(f"imagecorruptions.{name}"), images, seeds=range(len(images)))
-    library = functools.partial(plain_loop, name, arrays)
-    plain_loop(name, arrays[:1], 1)
-    seconds(kernel)
-    times = [(seconds(library) / len(arrays), seconds(kernel) / len(images)) for _ in range(rounds)]
-    return 1000 * np.min(times, axis=0)
+    """For one image: the bare library's, `backend: library`'s and the kernel's."""
+    few = images[: max(1, len(images) // 4)]
+    works = (
+        (functools.partial(plain_loop, name, as_arrays(few)), len(few)),
+        (functools.partial(corrupt, few, seeds=range(len(few)), name=name), len(few)),
+        (
+            functools.partial(transform(f"imagecorruptions.{name}"), images, seeds=range(len(images))),
+            len(images),
+        ),
+    )
+    return 1000 * np.min(
+        [[seconds(work) / count for work, count in works] for _ in range(rounds + 1)], axis=0
+    )
+
+
+def report(name, bare, backend, kernel):
+    print(
+        f"{name:20}{bare:8.2f}{backend:9.2f}{kernel:9.3f}{bare / kernel:9.1f}×{backend / kernel:11.1f}×",
+        flush=True,
+    )
 
 
 def main():
@@ -56,17 +70,17 @@ def main():
     cv2.setNumThreads(1)
     images = scenes(options.batch, options.side, options.side)
 
-    print(f"{'ms for one image':20}{'library':>9}{'kernel':>9}{'ratio':>8}")
+    print(f"{'ms for one image':20}{'bare':>8}{'backend':>9}{'kernel':>9}{'to bare':>10}{'to backend':>12}")
     times = {}
     for name in options.names:
-        library, kernel = times[name] = milliseconds(name, images, options.rounds)
-        print(f"{name:20}{library:9.2f}{kernel:9.3f}{library / kernel:7.1f}×", flush=True)
-    passed = all(kernel <= library for library, kernel in times.values())
+        times[name] = milliseconds(name, images, options.rounds)
+        report(name, *times[name])
+    passed = all(kernel <= backend for _, backend, kernel in times.values())
     standard = imagecorruptions.get_corruption_names("common")
     if set(standard) <= set(times):
-        library, kernel = np.mean([times[name] for name in standard], axis=0)
-        print(f"{'the 15 standard':20}{library:9.2f}{kernel:9.3f}{library / kernel:7.1f}×")
-        passed &= library / kernel >= TARGET
+        bare, backend, kernel = np.mean([times[name] for name in standard], axis=0)
+        report("the 15 standard", bare, backend, kernel)
+        passed &= bare / kernel >= TARGET
     return 0 if passed else 1
 
 

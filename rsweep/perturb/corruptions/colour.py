@@ -27,7 +27,7 @@ def contrast(pixels: Tensor, kept: float, draws: Draws) -> Tensor:
 @corruption((0.3, 0), (0.1, 0), (2, 0), (5, 0.1), (20, 0.2))
 def saturate(pixels: Tensor, constants: tuple[float, float], draws: Draws) -> Tensor:
     if pixels.shape[1] == 1:
-        warn_of_no_colour()
+        _warn_of_no_colour()
         return pixels
     factor, lift = constants
     value = pixels.amax(dim=1, keepdim=True)
@@ -40,7 +40,7 @@ def saturate(pixels: Tensor, constants: tuple[float, float], draws: Draws) -> Te
 
 
 @functools.cache
-def warn_of_no_colour() -> None:
+def _warn_of_no_colour() -> None:
     logging.getLogger("rsweep").warning(
         "imagecorruptions.saturate leaves one-channel images as they are, so its result says nothing."
     )

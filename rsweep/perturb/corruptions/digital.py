@@ -1,6 +1,7 @@
 """Elastic warps, pixelation and JPEG."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,9 +11,12 @@ from torch import Tensor
 
 from rsweep.perturb.corruptions.draws import Draws
 from rsweep.perturb.corruptions.filters import Band, gaussian
-from rsweep.perturb.corruptions.jpeg import round_trip
-from rsweep.perturb.corruptions.kernel import corruption
+from rsweep.perturb.corruptions.jpeg import compressed
+from rsweep.perturb.corruptions.kernel import corruption, pieces
+from rsweep.perturb.corruptions.pixels import severity
 
+_PIXELS_KEPT = (0.6, 0.5, 0.4, 0.3, 0.25)
+_JPEG_QUALITIES = (25, 18, 15, 10, 7)
 _HALF_UP = 2.0**-10  # Pillow rounds a half up, torch to the even number
 
 
@@ -27,27 +31,52 @@ def elastic_transform(pixels: Tensor, strength: float, draws: Draws) -> Tensor:
     return F.grid_sample(pixels, moves.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
 
 
-@corruption(0.6, 0.5, 0.4, 0.3, 0.25, piece=2)
-def pixelate(pixels: Tensor, kept: float, draws: Draws) -> Tensor:
-    height, width = pixels.shape[-2:]
-    shrink_rows, _, rows = _boxes(height, kept, pixels.device)
-    shrink_columns, enlarge_columns, _ = _boxes(width, kept, pixels.device)
-    small = shrink_columns.across(pixels).add_(_HALF_UP).round_()
-    small = shrink_rows.down(small).add_(_HALF_UP).round_()
-    wide = enlarge_columns.across(small)
-    return wide.flatten(0, 1).index_select(1, rows).view_as(pixels)
+def pixelate(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
+    """Box means, enlarged again. All arithmetic is done on the small image, where it costs little."""
+    if level == 0:
+        return images
+    height, width = images.shape[-2:]
+    kept = _PIXELS_KEPT[severity(level) - 1]
+    result = images.new_empty(images.shape)
+    for part in pieces(images, 4):
+        table = images[part].reshape(-1, width)
+        planes = len(table) // height
+        sources, weights, rows = _row_boxes(planes, height, kept, images.device)
+        band, columns = _column_boxes(width, kept, images.device)
+        short = (
+            F.embedding_bag(sources, table, per_sample_weights=weights, mode="sum").add_(_HALF_UP).round_()
+        )
+        small = band.across(short.view(1, planes, -1, width)).add_(_HALF_UP).round_().clamp_(0, 255).div_(255)
+        wide = small.flatten(0, 2).gather(1, columns.expand(len(short), -1))
+        torch.index_select(wide, 0, rows, out=result[part].view(-1, width))
+    return result
 
 
 @functools.lru_cache(maxsize=32)
-def _boxes(size: int, kept: float, device: torch.device) -> tuple[Band, Band, Tensor]:
-    """Pillow's own box and nearest-neighbour weights, read off what it does to an identity matrix."""
+def _row_boxes(planes: int, height: int, kept: float, device: torch.device) -> tuple[Tensor, ...]:
+    """For planes stacked into one table of rows: each box's rows and their weights, and each row's box."""
+    means, nearest = _boxes(height, kept)
+    sources = np.argsort(-means, axis=1, kind="stable")[:, : np.count_nonzero(means, axis=1).max()]
+    weights = np.tile(255 * np.take_along_axis(means, sources, axis=1), (planes, 1))
+    plane = np.arange(planes)[:, None]
+    sources = (sources + plane[..., None] * height).reshape(weights.shape)
+    rows = (nearest + plane * len(means)).ravel()
+    return tuple(torch.from_numpy(array).to(device) for array in (sources, weights, rows))
+
+
+@functools.lru_cache(maxsize=32)
+def _column_boxes(width: int, kept: float, device: torch.device) -> tuple[Band, Tensor]:
+    means, nearest = _boxes(width, kept)
+    return Band.of(means, device), torch.from_numpy(nearest).to(device)
+
+
+def _boxes(size: int, kept: float) -> tuple[np.ndarray, np.ndarray]:
+    """Pillow's own box weights and nearest neighbours, read off what it does to an identity matrix."""
     small = max(1, int(size * kept))
     shrink = Image.fromarray(np.eye(size, dtype=np.float32)).resize((size, small), Image.Resampling.BOX)
     enlarge = Image.fromarray(np.eye(small, dtype=np.float32)).resize((small, size), Image.Resampling.NEAREST)
-    nearest = torch.from_numpy(np.argmax(np.asarray(enlarge), axis=1)).to(device)
-    return Band.of(np.asarray(shrink), device), Band.of(np.asarray(enlarge), device), nearest
+    return np.asarray(shrink), np.argmax(np.asarray(enlarge), axis=1)
 
 
-@corruption(25, 18, 15, 10, 7, piece=2)
-def jpeg_compression(pixels: Tensor, quality: int, draws: Draws) -> Tensor:
-    return round_trip(pixels, quality)
+def jpeg_compression(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
+    return images if level == 0 else compressed(images, _JPEG_QUALITIES[severity(level) - 1])

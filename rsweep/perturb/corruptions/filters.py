@@ -23,30 +23,37 @@ class Band:
     """
 
     tiles: tuple[tuple[slice, Tensor], ...]
+    outputs: int
 
     @classmethod
     def of(cls, matrix: np.ndarray, device: torch.device) -> "Band":
         tiles = []
         for start in range(0, len(matrix), _TILE):
             rows = matrix[start : start + _TILE]
+            # With a thin last tile, the last bit of the product depends on where a sample lies in memory.
+            rows = np.pad(rows, ((0, _TILE - len(rows)), (0, 0)))
             used = np.flatnonzero(rows.any(axis=0))
             inputs = slice(int(used[0]), int(used[-1]) + 1)
             tiles.append((inputs, torch.tensor(rows[:, inputs], dtype=torch.float32, device=device)))
-        return cls(tuple(tiles))
+        return cls(tuple(tiles), len(matrix))
 
     def down(self, images: Tensor) -> Tensor:
         planes = images.flatten(0, 1)
         parts = [
             torch.bmm(tile.expand(len(planes), -1, -1), planes[:, inputs]) for inputs, tile in self.tiles
         ]
-        return _joined(parts, 1).unflatten(0, images.shape[:2])
+        return self._joined(parts, 1).unflatten(0, images.shape[:2])
 
     def across(self, images: Tensor) -> Tensor:
         planes = images.flatten(0, 1)
         parts = [
             torch.bmm(planes[:, :, inputs], tile.T.expand(len(planes), -1, -1)) for inputs, tile in self.tiles
         ]
-        return _joined(parts, 2).unflatten(0, images.shape[:2])
+        return self._joined(parts, 2).unflatten(0, images.shape[:2])
+
+    def _joined(self, parts: list[Tensor], axis: int) -> Tensor:
+        last = parts[-1].narrow(axis, 0, self.outputs - _TILE * (len(parts) - 1))
+        return last.contiguous() if len(parts) == 1 else torch.cat([*parts[:-1], last], axis)
 
 
 def gaussian(
@@ -85,7 +92,3 @@ def mirrored(images: Tensor, margin: int) -> Tensor:
 @functools.lru_cache(maxsize=128)
 def _gaussian_band(size: int, sigma: float, border: Border, truncate: float, device: torch.device) -> Band:
     return Band.of(filter_matrix(size, bell(sigma, int(truncate * sigma + 0.5)), border), device)
-
-
-def _joined(parts: list[Tensor], axis: int) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)

@@ -1,6 +1,7 @@
-"""What saving and loading a JPEG does to pixels, without the lossless coding in between.
+"""What saving and loading a JPEG does to pixels.
 
-Baseline JPEG (ITU-T T.81) with 4:2:0 chroma, and the tables, padding and rounding of libjpeg.
+The batched form is baseline JPEG (ITU-T T.81) with 4:2:0 chroma and the tables, padding and rounding of
+libjpeg, without the lossless coding in between.
 """
 
 import functools
@@ -12,8 +13,37 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from rsweep.perturb.corruptions.kernel import pieces
+
+_CODEC_PIXELS = 96 * 96  # below this, the calls for each image cost more than the arithmetic
 _TO_YCC = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 _TO_RGB = ((1.0, 0.0, 1.402), (1.0, -0.344136, -0.714136), (1.0, 1.772, 0.0))
+
+
+def compressed(images: Tensor, quality: int) -> Tensor:
+    """The images after a JPEG of libjpeg's `quality`, which for photos on a CPU is quickest done by libjpeg."""
+    result = images.new_empty(images.shape)
+    use_codec = images.is_cpu and images.shape[2] * images.shape[3] >= _CODEC_PIXELS
+    for rows in pieces(images):
+        pixels = torch.mul(images[rows], 255, out=result[rows]).round_().clamp_(0, 255)
+        if use_codec:
+            pixels.copy_(_through_codec(pixels.short().byte(), quality)).div_(255)
+        else:
+            torch.clamp(round_trip(pixels, quality), 0, 255, out=pixels).div_(255)
+    return result
+
+
+def _through_codec(pixels: Tensor, quality: int) -> Tensor:
+    """Overwrites the bytes. They go plane by plane, which Pillow interleaves quicker than torch."""
+    for planes in pixels.numpy():
+        mode, size = "RGB" if len(planes) == 3 else "L", planes.shape[:0:-1]
+        file = io.BytesIO()
+        bands = [Image.frombuffer("L", size, plane, "raw", "L", 0, 1) for plane in planes]
+        Image.merge(mode, bands).save(file, "JPEG", quality=quality)
+        decoded = Image.open(file, formats=["JPEG"])
+        for plane, band in zip(planes, mode, strict=True):
+            plane[:] = np.frombuffer(decoded.tobytes("raw", band), np.uint8).reshape(plane.shape)
+    return pixels
 
 
 def round_trip(pixels: Tensor, quality: int) -> Tensor:

@@ -29,7 +29,7 @@ def corruption(*constants: Any, piece: int = 1) -> Callable[[Kernel], Transform]
         def transform(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
             if level == 0:
                 return images
-            return in_grey_levels(kernel, images, constants[severity(level) - 1], seeds, piece)
+            return _apply(kernel, images, constants[severity(level) - 1], seeds, piece)
 
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(transform, attribute, getattr(kernel, attribute))
@@ -38,9 +38,7 @@ def corruption(*constants: Any, piece: int = 1) -> Callable[[Kernel], Transform]
     return decorate
 
 
-def in_grey_levels(
-    kernel: Kernel, images: Tensor, constants: Any, seeds: Sequence[int], piece: int
-) -> Tensor:
+def _apply(kernel: Kernel, images: Tensor, constants: Any, seeds: Sequence[int], piece: int) -> Tensor:
     draws = Draws.of(seeds, images)
     result = images.new_empty(images.shape)
     for rows in pieces(images, piece):

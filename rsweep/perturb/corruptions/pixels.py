@@ -13,7 +13,7 @@ def severity(level: float) -> int:
 
 
 def to_bytes(images: Tensor) -> Tensor:
-    return (images * 255).round_().clamp_(0, 255).to(torch.uint8)
+    return (images * 255).round_().clamp_(0, 255).short().byte()  # quicker in two steps
 
 
 def from_bytes(pixels: Tensor) -> Tensor:

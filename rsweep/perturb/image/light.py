@@ -18,7 +18,8 @@ def luminosity(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
 
 def gamma(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
     """Every value to the power of level."""
-    return images if level == 1 else images.clamp(0, 1).pow_(level)
+    # The last bit of `pow` depends on a value's place in the batch.
+    return images if level == 1 else images.clamp(0, 1).log_().mul_(level).exp_()
 
 
 def contrast(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:

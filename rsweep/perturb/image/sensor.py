@@ -9,8 +9,8 @@ from torch import Tensor
 from rsweep.errors import SpecError
 from rsweep.perturb.corruptions.draws import Draws
 from rsweep.perturb.corruptions.filters import gaussian
-from rsweep.perturb.corruptions.jpeg import round_trip
-from rsweep.perturb.corruptions.kernel import in_grey_levels, pieces
+from rsweep.perturb.corruptions.jpeg import compressed
+from rsweep.perturb.corruptions.kernel import pieces
 
 
 def gaussian_blur(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
@@ -49,8 +49,4 @@ def jpeg(images: Tensor, level: float, seeds: Sequence[int]) -> Tensor:
     """Save at libjpeg's quality `level`, and load again. 100 stands for no compression at all."""
     if level not in range(1, 101):
         raise SpecError(f"image.jpeg: the quality is a whole number from 1 to 100, not {level}.")
-    if level == 100:
-        return images
-    return in_grey_levels(
-        lambda pixels, quality, _: round_trip(pixels, quality), images, int(level), seeds, 2
-    )
+    return images if level == 100 else compressed(images, int(level))
