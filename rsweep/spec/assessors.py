@@ -162,11 +162,11 @@ def _check_options(found: dict[str, Any], at: At, rows: Sequence[Algorithm], nor
 
 
 def _check_settings(found: dict[str, Any], at: At, ladder: list[Level]) -> None:
-    """Faulty arithmetic is found now, not in a worker. Long ladders are tried at their ends."""
+    """Faulty arithmetic is found now, not in a worker. A ladder is tried at its ends."""
     for part in ("constructor", "call"):
         for name, value in found.get(part, {}).items():
             with (at / part / name).blamed():
-                for level in dict.fromkeys(ladder[:4] + ladder[-4:]):
+                for level in dict.fromkeys([ladder[0], ladder[-1]]):
                     settings_at({name: value}, level)
 
 

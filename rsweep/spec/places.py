@@ -68,7 +68,8 @@ class At:
         self.places.spellings[self.key] = self.places.written(other.key)
 
     def error(self, message: str) -> SpecError:
-        return SpecError(redact(": ".join(filter(None, [str(self), message]))))
+        text = redact(": ".join(filter(None, [str(self), message])))
+        return SpecError(text if len(text) <= 1000 else f"{text[:600]} … {text[-300:]}")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -135,7 +135,8 @@ def _requirement(
 
 
 def _one_of(value: Any, known: Collection[str], at: At, what: str) -> str:
-    matches = [name for name in known if name == str(value)] or [n for n in known if fold(n) == fold(value)]
+    spellings = (str(value).lower(), fold(value))
+    matches = [str(value)] if str(value) in known else [name for name in known if name.lower() in spellings]
     if len(matches) != 1:
         raise at.error(f"no {what} {shown(value)}.{suggest(str(value), known)}")
     return matches[0]

@@ -1,5 +1,6 @@
 """Keeps passwords and tokens out of manifests, logs and messages."""
 
+import functools
 import re
 
 HIDDEN = "***"
@@ -11,11 +12,13 @@ _SECRET_NAME = re.compile(
 # A tokenizer's special tokens are settings.
 _VOCABULARY = re.compile(r"(?:^|_)(?:mask|pad|unk|bos|eos|sep|cls|start|end|stop|gap)_token$")
 _USER = re.compile(r"(?<=://)([^\s/:@]{0,256})(:[^\s/]{0,2048}|:(?!\d+/)[^\s@]{0,256})?@")
-_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,200})=(?=([^\s&;\"']{1,4096}))")
+_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,200})=")
+_VALUE = re.compile(r"[^\s&;\"']+")
 _SIGNED = re.compile(r"(?i)^(?:key|sig)$|signature$")  # secret only in a URL's query
 _BEARER = re.compile(r"\b(Bearer) [\w.~+/=-]{8,}")
 
 
+@functools.lru_cache(1024)
 def is_secret(name: str) -> bool:
     """Whether a key's name says that its value is a secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
@@ -29,7 +32,8 @@ def redact(text: str) -> str:
     kept, done = [], 0
     for pair in _PAIR.finditer(text):
         in_query = text[pair.start() - 1 : pair.start()] in ("?", "&")
-        if pair.start() >= done and (is_secret(pair[1]) or (in_query and _SIGNED.search(pair[1]))):
+        is_hidden = pair.start() >= done and (is_secret(pair[1]) or (in_query and _SIGNED.search(pair[1])))
+        if is_hidden and (value := _VALUE.match(text, pair.end())):
             kept += [text[done : pair.end()], HIDDEN]
-            done = pair.end(2)
+            done = value.end()
     return "".join([*kept, text[done:]])

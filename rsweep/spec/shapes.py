@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from rsweep.spec.places import At, shown
 
 def fold(word: object) -> str:
     """`Max-Drop` and `max drop` are `max_drop`."""
-    return re.sub(r"[\s-]+", "_", str(word).strip().lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", str(word)).strip().lower())
 
 
 def is_typed(value: object) -> bool:
