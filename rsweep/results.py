@@ -89,7 +89,7 @@ class Published:
 
 
 def open(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Run:
-    """Open a stored run, executing none of its code. Overrides ask for other slices, metrics or requirements."""
+    """Open a stored run, executing none of its code. Overrides ask for other slices, metrics and so on."""
     stored = StoredRun.open(path)
     return Run(stored, questions(stored, [overrides] if isinstance(overrides, str) else overrides))
 
@@ -108,11 +108,11 @@ def report(run: Run) -> str:
     from rsweep.outputs.comparison import describe
     from rsweep.outputs.report import render
 
-    stored, compared = run._stored, None
+    stored, asked, compared = run._stored, run._overview.questions, None
     if len(stored.manifest.models) == 2:
         first, second = (model.name for model in stored.manifest.models)
         compared = _or_warn(
-            lambda: describe(analysis.compare(stored, stored, first, second, run._overview.questions)),
+            lambda: describe(analysis.compare(stored, stored, first, second, asked), asked.ci.level),
             "The report has no comparison",
             f"rsweep compare {shlex.quote(run.path)}",
         )
@@ -122,7 +122,7 @@ def report(run: Run) -> str:
 
 
 def publish(run: Run, *, own_code: bool, tracking: Tracking | None) -> Published:
-    """Write the tables, figures and report into the run, then log it. The outcomes are safe whatever fails."""
+    """Write the tables, figures and report into the run, then log it."""
     from rsweep.outputs import figures
 
     folder, again = run._stored.folder, f"rsweep report {shlex.quote(run.path)}"

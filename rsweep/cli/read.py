@@ -26,11 +26,11 @@ def show(run: "Run") -> None:
     terminal.print_run(results.overview(run), terminal.console())
 
 
-def show_comparison(comparison: "Comparison") -> None:
+def show_comparison(comparison: "Comparison", ci_level: float = 0.95) -> None:
     from rsweep.outputs import terminal
     from rsweep.outputs.comparison import describe
 
-    terminal.print_comparison(describe(comparison), terminal.console())
+    terminal.print_comparison(describe(comparison, ci_level), terminal.console())
 
 
 @click.command()
@@ -110,9 +110,10 @@ def compare(
         rest[0] if rest and ("=" not in rest[0] or _is_run(rest[0].rpartition(":")[0] or rest[0])) else None
     )
     (a, model_a), (b, model_b) = _sides(first, second)
-    comparison = analysis.compare(a, b, model_a, model_b, results.questions(b, rest[bool(second) :]))
+    questions = results.questions(b, rest[bool(second) :])
+    comparison = analysis.compare(a, b, model_a, model_b, questions)
     if form == "table":
-        show_comparison(comparison)
+        show_comparison(comparison, questions.ci.level)
     else:
         _echo(comparison.table, form)
         for reason in comparison.not_comparable:
@@ -121,8 +122,6 @@ def compare(
         tables.export(comparison.regressed.lazy(), regressed)
     runs = {run.folder.location: run for run in (a, b)}.values()
     code = max(_completeness(results.Run(run)) for run in runs)
-    if fail_on_regression and comparison.table.is_empty():
-        raise click.UsageError("Nothing could be compared, so a regression cannot be ruled out.")
     ctx.exit(VIOLATED if fail_on_regression and comparison.table["regression"].any() else code)
 
 

@@ -38,22 +38,25 @@ class Compared:
     regressed: str  # a sentence on the samples that B lost; empty if there are none
 
 
-def describe(comparison: "Comparison") -> Compared:
-    table, a, b = comparison.table, comparison.name_a, comparison.name_b
+def describe(comparison: "Comparison", ci_level: float = 0.95) -> Compared:
+    a, b = comparison.name_a, comparison.name_b
+    gain = pl.when(pl.col("direction") == "higher").then("difference").otherwise(-pl.col("difference"))
+    table = comparison.table.with_columns(improvement=(gain > 0) & (pl.col("p_holm") < 1 - ci_level))
     worse, better = table["regression"].sum(), table["improvement"].sum()
-    headline = f"{b} is significantly worse than {a} in {worse:,} of {words.count(len(table), 'comparison')}"
     # Slices are many, so they are shown only where B is worse.
     telling = table.with_row_index().filter((pl.col("slice") == "all") | pl.col("regression"))
-    shown = telling.sort("regression", descending=True, maintain_order=True).head(MOST_ROWS).sort("index")
+    ranked = telling.sort("regression", pl.col("slice") == "all", descending=True, maintain_order=True)
+    shown = ranked.head(MOST_ROWS).sort("index")
     return Compared(
         a,
         b,
-        f"{headline}, and better in {better:,}." if len(table) else f"{a} and {b} cannot be compared.",
-        f"The difference is {b} minus {a} on the same samples; shares are in %. p is corrected for the number "
-        f"of comparisons (Holm). Lost samples are right for {a} and wrong for {b}; gained ones are the reverse.",
+        f"{b} is significantly worse than {a} in {worse:,} of {words.count(len(table), 'comparison')}, "
+        f"and better in {better:,}.",
+        f"The difference is {b} minus {a} on the same samples; shares are in %. p is corrected for the "
+        f"number of comparisons (Holm). Lost are the samples on which {b} does worse.",
         [_difference(row) for row in shown.iter_rows(named=True)],
         len(table) - len(shown),
-        list(comparison.not_comparable),
+        comparison.not_comparable,
         _regressed(comparison.regressed),
     )
 
@@ -64,11 +67,11 @@ def _difference(row: words.Row) -> Difference:
     return Difference(
         words.condition_of(row) + where,
         row["metric"],
-        words.number(row["value_a"], share),
-        words.number(row["value_b"], share),
+        words.number(row["a"], share),
+        words.number(row["b"], share),
         words.estimate(row, "difference", share),
         words.NOTHING if p is None else "<.001" if p < 0.001 else f"{p:.3f}",
-        *(words.NOTHING if row[name] is None else f"{row[name]:,}" for name in ("regressed", "improved")),
+        *(words.NOTHING if row[name] is None else f"{row[name]:,}" for name in ("worse", "better")),
         "worse" if row["regression"] else "better" if row["improvement"] else "",
     )
 

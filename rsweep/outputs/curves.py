@@ -26,6 +26,7 @@ class Curve:
     metric: str
     levels: Levels | None
     rows: dict[str, list[Row]]  # by model
+    clean: dict[str, Row | None]
     decisions: list[Decision]
     colours: dict[str, str]
 
@@ -51,12 +52,12 @@ class Curve:
 
     def drawing(self, bars: bool = False) -> Drawing:
         stops, limits = self.stops, list(self._limits())
-        columns = ("clean", "value", "value_low", "value_high")
-        seen = [row[name] for rows in self.rows.values() for row in rows for name in columns]
+        series = {model: list(_points(rows, self.clean[model])) for model, rows in self.rows.items()}
+        seen = [y for points in series.values() for p in points for y in (p.low, p.value, p.high)]
         axes = _Axes(stops, _ticks([*seen, *(y for _, _, y in limits), 0 if bars else None], self.metric))
         shapes = [*self._heading(), *axes.shapes(self.metric, self.levels)]
-        for position, (model, rows) in enumerate(self.rows.items()):
-            points = sorted(_points(rows), key=lambda point: stops.index(point.stop))
+        for position, (model, points) in enumerate(series.items()):
+            points.sort(key=lambda point: stops.index(point.stop))
             if self.ordered and not bars:
                 shapes += _line(axes, points, self.colours[model])
             else:
@@ -145,9 +146,12 @@ def curves(overview: Overview) -> list[Curve]:
     decisions: dict[tuple[str, str, str], list[Decision]] = {}
     for d in overview.decisions:
         decisions.setdefault((d.worst["assessor"], d.worst["algorithm"], d.worst["metric"]), []).append(d)
-    levels = {(c.assessor, c.algorithm): c.levels for c in overview.manifest.conditions}
-    palette, metrics = colours(overview), overview.metrics
-    found = [Curve(*k, levels.get(k[:2]), rows, decisions.get(k, []), palette) for k, rows in grouped.items()]
+    ladders = {(c.assessor, c.algorithm): (c.levels, c.ci) for c in overview.manifest.conditions}
+    palette, metrics, found = colours(overview), overview.metrics, []
+    for key, rows in grouped.items():
+        levels, ci = ladders.get(key[:2], (None, None))
+        clean = {model: overview.clean_rows(ci).get((model, key[2])) for model in rows}
+        found.append(Curve(*key, levels, rows, clean, decisions.get(key, []), palette))
     return sorted(found, key=lambda curve: (not curve.decisions, metrics.index(curve.metric)))
 
 
@@ -169,16 +173,23 @@ def panel(shown: Sequence[Curve], bars: bool = False) -> Image.Image:
     return whole
 
 
-def _points(rows: list[Row]) -> Iterator[_Point]:
-    share, clean = words.is_share(rows[0]["metric"]), rows[0]["clean"]
-    if _known(clean):
-        low, high = (rows[0].get(f"clean_{end}") for end in ("low", "high"))
-        hint = f"clean: {words.number(clean, share, '%')}"
-        yield _Point(_CLEAN, clean, low if _known(low) else clean, high if _known(high) else clean, hint)
-    for row in rows:
-        low, high = (row[name] if _known(row[name]) else row["value"] for name in ("value_low", "value_high"))
-        hint = f"{words.plain(row['model'])}: {words.estimate(row, 'value', share)}"
-        yield _Point(words.level_of(row), row["value"], low, high, hint)
+def _points(rows: list[Row], clean_pass: Row | None) -> Iterator[_Point]:
+    if _known(clean := rows[0]["clean"]):
+        # Where failed samples are excluded, this ladder's clean value may be of fewer samples than the pass.
+        same = (
+            clean_pass is not None
+            and _known(clean_pass["value"])
+            and math.isclose(clean_pass["value"], clean)
+        )
+        bare = {**rows[0], "value": clean, "value_low": None, "value_high": None}
+        yield _point(_CLEAN, clean_pass if clean_pass and same else bare)
+    yield from (_point(words.level_of(row), row) for row in rows)
+
+
+def _point(stop: object, row: Row) -> _Point:
+    low, high = (row[name] if _known(row[name]) else row["value"] for name in ("value_low", "value_high"))
+    hint = f"{words.plain(row['model'])}: {words.estimate(row, 'value', words.is_share(row['metric']))}"
+    return _Point(stop, row["value"], low, high, hint)
 
 
 def _line(axes: _Axes, points: list[_Point], colour: str) -> Iterator[Shape]:
@@ -198,7 +209,9 @@ def _whiskers(
         if bars:
             left, right, floor = x - width * 0.45, x + width * 0.45, axes.y(0)
             yield Area([(left, floor), (left, y), (right, y), (right, floor)], colour, 0.4)
-        yield Line([(x, axes.y(point.low)), (x, axes.y(point.high))], colour, 1.5)
+        ends = [axes.y(point.low), axes.y(point.high)]
+        yield Line([(x, end) for end in ends], colour, 1.5)
+        yield from (Line([(x - 5, end), (x + 5, end)], colour, 1.5) for end in ends)
         yield Dot((x, y), colour, point.hint)
 
 

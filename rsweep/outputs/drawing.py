@@ -99,7 +99,8 @@ def _element(shape: Shape) -> str:
     if isinstance(shape, Area):
         return f'<polygon points="{points}" fill="{shape.colour}" opacity="{shape.opacity}"/>'
     dashes = ' stroke-dasharray="5 4"' if shape.dashed else ""
-    return f'<polyline points="{points}" fill="none" stroke="{shape.colour}" stroke-width="{shape.width}"{dashes}/>'
+    stroke = f'stroke="{shape.colour}" stroke-width="{shape.width}"{dashes}'
+    return f'<polyline points="{points}" fill="none" {stroke}/>'
 
 
 def _paint(pen: ImageDraw.ImageDraw, shape: Shape) -> None:

@@ -33,6 +33,7 @@ class Figure:
     """A PNG, which shows itself in a notebook."""
 
     name: str  # its file is figures/NAME.png
+    kind: str  # "image pair", "preview" and so on
     caption: str
     model: str | None  # None: it concerns all
     png: bytes = field(repr=False)
@@ -48,6 +49,7 @@ class Figure:
 @dataclass(frozen=True)
 class _Wanted:
     name: str
+    kind: str
     caption: str
     model: str | None
     draw: Callable[[], bytes | None] | None  # None: only a saved copy will do
@@ -55,7 +57,7 @@ class _Wanted:
 
 def curve_figures(overview: Overview) -> list[Figure]:
     shown = curves.curves(overview)[:_MOST_CURVES]
-    return [Figure("curves", "Robustness curves", None, png(curves.panel(shown)))] if shown else []
+    return [Figure("curves", "curves", "Robustness curves", None, png(curves.panel(shown)))] if shown else []
 
 
 def pictures(overview: Overview, *, own_code: bool = False, redraw: bool = False) -> list[Figure]:
@@ -68,7 +70,7 @@ def pictures(overview: Overview, *, own_code: bool = False, redraw: bool = False
         if not (content and content.startswith(visualisers.PNG_START)):
             content = _attempt(wanted)
         if content:
-            found.append(Figure(wanted.name, wanted.caption, wanted.model, content))
+            found.append(Figure(wanted.name, wanted.kind, wanted.caption, wanted.model, content))
     return found
 
 
@@ -77,14 +79,6 @@ def save(stored: StoredRun, figures: Sequence[Figure]) -> None:
         stored.folder.put(f"figures/{figure.name}.png", figure.png)
     index = {"of": _subject(stored), "names": [figure.name for figure in figures]}
     stored.folder.put(_INDEX, json.dumps(index, indent=1).encode())
-
-
-def ladders(stored: StoredRun) -> list[list[Condition]]:
-    found: dict[tuple[str, str, str], list[Condition]] = {}
-    for condition in stored.manifest.conditions:
-        if condition.kind:
-            found.setdefault((condition.model, condition.assessor, condition.algorithm), []).append(condition)
-    return list(found.values())
 
 
 def telling_levels(overview: Overview, ladder: list[Condition]) -> list[Condition]:
@@ -112,10 +106,9 @@ def _attempt(wanted: _Wanted) -> bytes | None:
     try:
         return wanted.draw() if wanted.draw else None
     except Exception as error:  # a user's visualiser may raise anything, and a picture is not worth a sweep
+        cause = str(error).rstrip(".") or repr(error)
         log.warning(
-            words.plain(
-                f'The picture "{wanted.caption}" was not drawn: {str(error).rstrip(".") or repr(error)}.'
-            )
+            words.plain(f"The {wanted.kind} picture of {wanted.caption} was not drawn: {cause}.")
             + " Mend its visualiser and give the same `rsweep run` command again; no outcome is recomputed."
         )
         return None
@@ -126,7 +119,7 @@ def _wanted(overview: Overview, own_code: bool) -> Iterator[_Wanted]:
     by_assessor: dict[str, list[list[_Wanted]]] = {}
     previewed: set[tuple[str, str]] = set()
     all_curves = curves.curves(overview)
-    for ladder in ladders(overview.stored):
+    for ladder in overview.ladders.values():
         first = ladder[0]
         series = by_assessor.setdefault(first.assessor, [])
         is_new = (first.assessor, first.algorithm) not in previewed
@@ -173,7 +166,8 @@ def _of_examples(stored: StoredRun, condition: Condition, visualiser: Visualiser
     under = words.condition_text(condition.assessor, condition.algorithm, condition.level)
     return _Wanted(
         _name(condition, words.level_text(condition.level), condition.model, kind),
-        words.plain(f"{condition.model} under {under}: {kind.replace('_', ' ')}"),
+        kind.replace("_", " "),
+        words.plain(f"{condition.model} under {under}"),
         condition.model,
         draw if built_in or own_code else None,
     )
@@ -185,6 +179,7 @@ def _accuracy(condition: Condition, all_curves: list[curves.Curve]) -> list[_Wan
     return [
         _Wanted(
             _name(condition, "corruption_accuracy"),
+            "corruption accuracy",
             f"{curve.title}: clean against perturbed {words.plain(curve.metric)}, with intervals",
             None,
             lambda: png(curves.panel(shown, bars=True)),
@@ -197,7 +192,9 @@ def _sheet(stored: StoredRun, ladder: list[Condition]) -> _Wanted:
     title = words.ladder_text(ladder[0].assessor, ladder[0].algorithm)
     shown = ladder[:: -((len(ladder) - 1) // _SHEET_LEVELS + 1)][::-1]
     caption = f"{title}: the same samples at each level"
-    return _Wanted(_name(ladder[0], "preview"), caption, None, partial(_draw_sheet, stored, title, shown))
+    return _Wanted(
+        _name(ladder[0], "preview"), "preview", caption, None, partial(_draw_sheet, stored, title, shown)
+    )
 
 
 def _draw_sheet(stored: StoredRun, title: str, ladder: list[Condition]) -> bytes | None:

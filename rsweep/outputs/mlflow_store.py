@@ -19,6 +19,7 @@ from rsweep.spec import redact
 SQLITE = "sqlite:///"
 # With telemetry off MLflow still asks a public host for its catalog of language models, unless that is empty.
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+_SILENT = {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}  # standard output is for data
 _LOCK = threading.RLock()
 _ours: set[str] = set()  # the variables that are set for the moment, and not by the user
 
@@ -30,7 +31,7 @@ def resolve(uri: str | None) -> str:
         return SQLITE + storage.resolve(uri.removeprefix(SQLITE))
     if uri.startswith("file:") or not (storage.is_uri(uri) or uri.startswith("databricks")):
         raise SpecError(
-            f"{redact(uri)}: MLflow no longer keeps runs in a folder. Give sqlite:///FILE or a server's address."
+            f"{redact(uri)}: MLflow keeps no runs in a folder. Give sqlite:///FILE or a server's address."
         )
     return uri
 
@@ -63,7 +64,7 @@ def is_server(uri: str) -> bool:
 @contextmanager
 def client(uri: str) -> Iterator[Any]:
     """A client of its own. By default MLflow would wait four minutes for a server that is down."""
-    with _LOCK, _environment(OFFLINE), patience(retries=3, seconds=30):
+    with _LOCK, _environment(OFFLINE | _SILENT), patience(retries=3, seconds=30):
         from mlflow import MlflowClient
 
         with _quiet():

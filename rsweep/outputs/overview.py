@@ -1,16 +1,18 @@
 """What there is to say about a run, and the few rows that stand for thousands."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from rsweep import analysis
-from rsweep.catalog import Level
+from rsweep.catalog import Level, Levels
 from rsweep.outputs import words
 from rsweep.outputs.words import Row
-from rsweep.spec.types import Questions
+from rsweep.spec.types import Interval, Questions
 from rsweep.store.manifest import CLEAN, Condition, Manifest
 from rsweep.store.outcomes import Status
 from rsweep.store.stored import StoredRun
@@ -18,6 +20,7 @@ from rsweep.store.stored import StoredRun
 LADDER = ("model", "assessor", "algorithm")
 CONDITION = (*LADDER, "level", "level_name")
 VERDICTS = ("violated", "inconclusive", "satisfied")  # worst first
+_SPREADS = {"level": "level_name", "slice value": "slice_value"}
 _OUTCOMES = {
     "satisfied": "meets every requirement",
     "violated": "does not meet the requirements",
@@ -34,10 +37,11 @@ POLICIES = {
 
 @dataclass(frozen=True)
 class Decision:
-    """One requirement for one model and algorithm, over all its slice values."""
+    """One requirement for one model and algorithm, over all its levels and slice values."""
 
     worst: Row
     rows: list[Row]  # worst first
+    ladder: list[Condition]  # empty for the worst case of several attacks
 
     @property
     def verdict(self) -> str:
@@ -55,19 +59,23 @@ class Decision:
     @property
     def tolerated(self) -> str:
         """The harshest level that holds in every slice value."""
-        levels = [words.level_of(row, "tolerated_level") for row in self.rows]
-        if None in levels:
-            return "none"
-        required = self.worst["level"] or 0
-        return words.level_text(max(levels, key=lambda x: abs(x - required) if isinstance(x, float) else 0))
+        rows = (row for row in self.rows if row["level_name"] == self.worst["level_name"])
+        found = {words.level_of(row, "tolerated_level") for row in rows}
+        return "none" if None in found else words.level_text(min(found, key=self._harshness))
 
     @property
-    def facts(self) -> list[str]:
-        """What the claim of the worst row leaves out."""
-        facts = [f"Slice values: {self.tally}."] if len(self.rows) > 1 else []
-        if self.verdict != "satisfied" and self.tolerated != "none":
-            facts.append(f"Tolerated level: {self.tolerated}.")
-        return facts
+    def spread(self) -> str:
+        """The verdicts that the worst one stands for; empty if there are no others."""
+        if len(self.rows) == 1:
+            return ""
+        by = [word for word, name in _SPREADS.items() if len({row[name] for row in self.rows}) > 1]
+        return f"By {' and '.join(by)}: {self.tally}."
+
+    def _harshness(self, level: Level) -> float:
+        levels, order = self.ladder[0].levels if self.ladder else None, [c.level for c in self.ladder]
+        if levels and not levels.ordered:
+            return order.index(level) if level in order else 0
+        return (levels or Levels("", ())).harshness(level)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,7 @@ class Overview:
 
     stored: StoredRun
     questions: Questions
+    _clean_rows: dict[Interval, dict[tuple[str, str], Row]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def results(self) -> pl.DataFrame:
@@ -129,11 +138,21 @@ class Overview:
     @cached_property
     def decisions(self) -> list[Decision]:
         """Worst first."""
-        groups: dict[tuple[object, ...], list[Row]] = {}
+        groups: dict[tuple[Any, ...], list[Row]] = {}
         for row in self.verdicts.iter_rows(named=True):
             groups.setdefault(tuple(row[name] for name in ("requirement", *LADDER)), []).append(row)
-        ranked = [sorted(rows, key=_badness) for rows in groups.values()]
-        return sorted((Decision(rows[0], rows) for rows in ranked), key=lambda d: VERDICTS.index(d.verdict))
+        ranked = {key: sorted(rows, key=_badness) for key, rows in groups.items()}
+        found = [Decision(rows[0], rows, self.ladders.get(key[1:], [])) for key, rows in ranked.items()]
+        return sorted(found, key=lambda decision: VERDICTS.index(decision.verdict))
+
+    @cached_property
+    def ladders(self) -> dict[tuple[str, ...], list[Condition]]:
+        """By model, assessor and algorithm."""
+        found: dict[tuple[str, ...], list[Condition]] = {}
+        for c in self.manifest.conditions:
+            if c.kind:
+                found.setdefault((c.model, c.assessor, c.algorithm), []).append(c)
+        return found
 
     @cached_property
     def required(self) -> set[tuple[str, str, Level]]:
@@ -159,8 +178,19 @@ class Overview:
         return self.decision_text(model) + (f" ({counted})" if counted else "")
 
     def clean(self, model: str, metric: str) -> float | None:
-        rows = self.whole.filter(model=model, metric=metric)
-        return rows["clean"].first(ignore_nulls=True)  # type: ignore[return-value]
+        row = self.clean_rows(None).get((model, metric))
+        return None if row is None else row["value"]
+
+    def clean_rows(self, ci: Interval | None) -> dict[tuple[str, str], Row]:
+        """The clean pass by model and metric. The results hold its value, but not its interval."""
+        ci = ci or self.questions.ci
+        if ci not in self._clean_rows:
+            passes = tuple(c for c in self.manifest.conditions if c.kind is None)
+            alone = replace(self.stored, manifest=self.manifest.model_copy(update={"conditions": passes}))
+            asked = self.questions.model_copy(update={"slices": [], "requirements": [], "ci": ci})
+            rows = analysis.results(alone, asked).iter_rows(named=True)
+            self._clean_rows[ci] = {(row["model"], row["metric"]): row for row in rows}
+        return self._clean_rows[ci]
 
     def notes(self, rows: pl.DataFrame) -> list[str]:
         return list(dict.fromkeys(filter(None, rows["note"])))
@@ -175,7 +205,7 @@ class Overview:
         return rows.filter(last | pl.Series(named, dtype=pl.Boolean))
 
     def worst_slices(self) -> pl.DataFrame:
-        """For each ladder and metric the slice value that surely drops most, so that a tiny one does not win."""
+        """For each ladder and metric, the slice value that surely drops most: a tiny one does not win."""
         rows = self.sliced.drop_nulls("drop")
         ranked = rows.sort("drop_low", "drop", descending=True, nulls_last=True, maintain_order=True)
         return ranked.unique([*LADDER, "metric"], keep="first", maintain_order=True)
@@ -225,11 +255,10 @@ def tally(verdicts: list[str]) -> str:
     return ", ".join(f"{counts[word]:,} {word}" for word in VERDICTS if counts[word])
 
 
-def _badness(verdict: Row) -> tuple[int, float]:
-    found = verdict["estimate"]
-    if found is None:
-        return VERDICTS.index(verdict["verdict"]), float("-inf")
-    return VERDICTS.index(verdict["verdict"]), -found if verdict["rule"].startswith("max") else found
+def _badness(row: Row) -> tuple[int, bool, float]:
+    found = row["estimate"]
+    margin = math.inf if found is None else -found if row["rule"].startswith("max") else found
+    return VERDICTS.index(row["verdict"]), not row["worst_slice"], margin
 
 
 def _failures(stored: StoredRun, condition: Condition) -> list[Failures]:

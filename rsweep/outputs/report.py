@@ -86,7 +86,7 @@ def _tables(rows: pl.DataFrame) -> list[list[words.Row]]:
 
 def _contracts(overview: Overview) -> Iterator[Contract]:
     by_algorithm: dict[tuple[str, str], list[Condition]] = {}
-    for ladder in figures.ladders(overview.stored):
+    for ladder in overview.ladders.values():
         by_algorithm.setdefault((ladder[0].assessor, ladder[0].algorithm), []).extend(ladder)
     slices = ", ".join(["all samples", *overview.sliced["slice"].unique(maintain_order=True)])
     for (assessor, algorithm), conditions in by_algorithm.items():
@@ -114,7 +114,7 @@ def _texts(overview: Overview) -> Iterator[Scored]:
     """Inputs before and after, where they are not images."""
     if overview.manifest.modality == "image":
         return
-    ladders = figures.ladders(overview.stored)
+    ladders = overview.ladders.values()
     kept = [levels[0] for ladder in ladders if (levels := figures.telling_levels(overview, ladder))]
     for condition in kept[:_MOST_TEXTS]:
         if (examples := scored(overview.stored, condition)) and not examples.are_images:

@@ -70,8 +70,8 @@ def print_verdicts(overview: Overview, out: Console) -> None:
         subject = words.plain(f"  {row['model']} under {words.condition_of(row)}")
         out.print(Text.assemble((decision.verdict.upper(), STYLES[decision.verdict]), (subject, "bold")))
         say(out, row["claim"], indent=2)
-        if facts := decision.facts:
-            say(out, " ".join(facts), "dim", indent=2)
+        tolerated = "" if words.level_of(row) is None else f"Tolerated level: {decision.tolerated}."
+        say(out, f"{tolerated} {decision.spread}".strip(), "dim", indent=2)
     more(out, len(decisions), _MOST_CLAIMS, "`rsweep check --format json`")
     if decisions:
         out.line()
@@ -111,11 +111,11 @@ def _print_results(overview: Overview, out: Console) -> None:
         part, share = rows.filter(model=model, metric=metric), words.is_share(metric)
         if len(rows) > _MOST_ROWS:
             part = part.filter(pl.col("drop").fill_null(0).rank("ordinal", descending=True) <= most)
-        clean = overview.clean(model, metric)
+        clean = overview.clean_rows(None).get((model, metric))
         if part.is_empty() and clean is None:
             continue
-        unit, when_clean = " in %" if share else "", f", clean {words.number(clean, share)}"
-        heading(out, f"{model}: {metric}{unit}{'' if clean is None else when_clean}")
+        when_clean = "" if clean is None else f", clean {words.estimate(clean, 'value', share)}"
+        heading(out, f"{model}: {metric}{' in %' if share else ''}{when_clean}")
         if not part.is_empty():
             out.print(_results_table(part, share))
         shown += len(part)
@@ -136,14 +136,14 @@ def _results_table(rows: pl.DataFrame, share: bool) -> Table:
         name = words.ladder_text(row["assessor"], row["algorithm"]) + "*" * bool(row["seen_in_training"])
         add(
             made,
-            "" if name == previous else words.clip(name, 60),
+            "" if (row["assessor"], row["algorithm"]) == previous else words.clip(name, 60),
             "~" * bool(row["inferred"]) + words.clip(words.level_text(words.level_of(row)), 10),
             words.estimate(row, "value", share),
             words.estimate(row, "drop", share),
             *([words.percent(row["retention"])] if share else []),
             f"{row['failures'] or 0:,}",
         )
-        previous = name
+        previous = row["assessor"], row["algorithm"]
     return made
 
 

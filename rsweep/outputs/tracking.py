@@ -138,8 +138,7 @@ def _log_model(client: Any, experiment: str, overview: Overview, model: str) -> 
     client.log_batch(run_id, params=[Param(*pair) for pair in params.items()], synchronous=True)
     client.log_batch(run_id, metrics=new, synchronous=True)
     client.log_batch(run_id, tags=[RunTag(*pair) for pair in tags.items()], synchronous=True)
-    # `set_terminated` would print a link to standard output, where the data goes.
-    client.update_run(run_id, "FINISHED" if overview.complete else "FAILED")
+    client.set_terminated(run_id, "FINISHED" if overview.complete else "FAILED")
     return str(run_id)
 
 

@@ -119,7 +119,7 @@ def finding_title(finding: Finding) -> str:
 
 
 def marked(before: object, after: object, most: int = 300) -> list[tuple[str, bool]]:
-    """`after` in pieces, each with whether it differs from `before`. Long texts start near the first change."""
+    """`after` in pieces, each with whether it differs from `before`. A long text starts near a change."""
     old, new = str(before), str(after)
     same = next((i for i, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), 0)
     start = max(0, same - 40) if max(len(old), len(new)) > most else 0
