@@ -56,7 +56,7 @@ def limit(comparisons):
 
 
 def compare(name, model, images, labels):
-    """Severities × samples: 1 where only the kernel's image is classified right, -1 for only the library's."""
+    """Severities × samples: 1 where the model is right only on the kernel's image, -1 the other way."""
     differences, cells = [], []
     for severity in SEVERITIES:
         seeds = (
@@ -102,9 +102,7 @@ def main():
             random.append(differences)
     if random:
         pooled = np.array(random)
-        print(
-            f"all random conditions: kernel - library {100 * pooled.mean():+.3f} points, z {z_score(pooled):+.2f}"
-        )
+        print(f"all random: kernel - library {100 * pooled.mean():+.3f} points, z {z_score(pooled):+.2f}")
         if abs(z_score(pooled)) > limit(1):
             failed.append("the lean of all random conditions")
     print(f"disagree: {', '.join(failed)}" if failed else "the backends agree")

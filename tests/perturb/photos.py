@@ -1,11 +1,11 @@
 """Real images for the tests and benchmarks of the image perturbations."""
 
-import importlib
+import importlib.util
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
 from rsweep import catalog
 
@@ -21,17 +21,6 @@ def as_batch(pixels):
 
 def as_arrays(images):
     return (images * 255).round().byte().permute(0, 2, 3, 1).contiguous().numpy()
-
-
-def photos(paths, height, width):
-    return as_batch(
-        [np.asarray(ImageOps.fit(Image.open(path).convert("RGB"), (width, height))) for path in paths]
-    )
-
-
-def imagenet(shared: Path, count, side=224):
-    paths = sorted(path for path in (shared / "imagenet200").glob("*/*") if path.is_file())
-    return photos(paths[:: len(paths) // count][:count], side, side)
 
 
 def scenes(count, height, width):

@@ -21,7 +21,7 @@ _TO_RGB = ((1.0, 0.0, 1.402), (1.0, -0.344136, -0.714136), (1.0, 1.772, 0.0))
 
 
 def compressed(images: Tensor, quality: int) -> Tensor:
-    """The images after a JPEG of libjpeg's `quality`, which for photos on a CPU is quickest done by libjpeg."""
+    """The images after a JPEG at libjpeg's `quality`. For photos on a CPU, libjpeg itself is quickest."""
     result = images.new_empty(images.shape)
     use_codec = images.is_cpu and images.shape[2] * images.shape[3] >= _CODEC_PIXELS
     for rows in pieces(images):

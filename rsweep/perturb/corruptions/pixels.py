@@ -1,6 +1,5 @@
 """Between images in [0, 1] and 8-bit grey levels."""
 
-import torch
 from torch import Tensor
 
 from rsweep.errors import SpecError

@@ -27,12 +27,12 @@ def spatter(
 ) -> Tensor:
     mean, spread, sigma, threshold, strength, liquid = constants
     depth = gaussian(draws.normal((1, *pixels.shape[2:]), spread), sigma).add_(mean)
-    depth = F.threshold_(depth, threshold, 0)
+    depth = F.threshold(depth, threshold, 0, inplace=True)
     colour = pixels.new_tensor(liquid).view(1, 3, 1, 1)
     colour = luma(colour) if pixels.shape[1] == 1 else colour
     if liquid == _WATER:
         return pixels.add_(sheen(depth.mul_(255).floor_()) * (colour * strength))
-    cover = F.threshold_(gaussian(depth.sign_(), strength), 0.8, 0)
+    cover = F.threshold(gaussian(depth.sign_(), strength), 0.8, 0, inplace=True)
     return pixels.add_((colour - pixels).mul_(cover))
 
 

@@ -58,7 +58,7 @@ def snow(pixels: Tensor, constants: tuple[float, float, float, int, float, float
     flakes = F.interpolate(
         draws.normal((1, *small), 0.3).add_(mean), large, mode="bilinear", align_corners=True
     )
-    flakes = F.threshold_(flakes, threshold, 0).clamp_(max=1)
+    flakes = F.threshold(flakes, threshold, 0, inplace=True).clamp_(max=1)
     flakes = streak(flakes, radius, sigma, draws.between(-135, -45))[..., :height, :width].mul(255).round_()
     glare = torch.maximum(pixels, (luma(pixels) * 1.5).add_(127.5)).mul_(1 - kept)
     return pixels.mul_(kept).add_(glare).add_(flakes + flakes.flip(2, 3))
