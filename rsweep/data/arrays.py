@@ -124,7 +124,8 @@ def _find_bounds(
     if dtype.kind == "u" and dtype.itemsize == 2 and high >= 2**15:
         return 0.0, 65535.0
     raise DataError(
-        f"{values}, but perturbations work on [0, 1]. If the images are already normalised, give them as they "
+        f"{values}, but perturbations work on [0, 1]. "
+        "If the images are already normalised, give them as they "
         "were before and set model.mean and model.std. If the model takes this range, declare it with "
         "data.bounds: [lowest, highest]."
     )

@@ -75,7 +75,7 @@ def is_ambiguous(column: pl.Series) -> bool:
 
 
 def _present(column: pl.Series) -> pl.Series:
-    return column.set(column.str.to_lowercase().is_in(_MISSING).fill_null(False), None)  # type: ignore[arg-type]
+    return column.set(column.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
 
 
 def _numbers(cells: pl.Series, decimal_comma: bool | None) -> pl.Series | None:

@@ -54,6 +54,13 @@ def resolve_labels(dataset: Dataset, spec: DataSpec, classes: Classes, task: Tas
         values = everything["label"].unique().sort().to_list()
         found = _Labels(everything, values, as_text, dataset.label_names)
         mapping, names = _to_classes(found, spec, replace(classes, count=count))
+        if task == "ranking" and any(
+            _POLARITY.get(plain(str(one))) == 1 - mapping[one] for one in values if isinstance(one, str)
+        ):
+            raise DataError(
+                "Ranking takes class 1 as the actives, but the model's class names put them first. "
+                "Swap its outputs and names."
+            )
         labels = raw.replace_strict(values, [mapping[value] for value in values], return_dtype=pl.Int64)
     return replace(dataset, index=index.with_columns(label=labels, _label=raw), class_names=names)
 
@@ -141,7 +148,7 @@ def _through_own_names(labels: _Labels, numbers: dict[Any, int], classes: Classe
     agree = all(place in (None, numbers[value]) for value, place in places.items())
     if not agree or classes.count not in (None, len(own)):
         unknown = [value for value, place in places.items() if place is None]
-        problem = f"The data has {len(own)} classes ({some(own)}), and these match none of the model's {classes.count}"
+            "The labels start at 1. If they count from 1, set data.first_label: 1; if not, set it to 0."
         labels.refuse(unknown, problem, _NAME_THEM)
     return numbers, classes.names if _has_names(classes) else own
 
@@ -239,7 +246,8 @@ def _check_numbers(samples: pl.DataFrame) -> None:
     if wrong.height:
         raise DataError(
             f"Regression needs a number as each label, but these are not plain numbers: "
-            f"{some(map(repr, wrong['label'].unique(maintain_order=True)))} (samples {some(wrong['sample_id'])}). "
+            f"{some(map(repr, wrong['label'].unique(maintain_order=True)))} (samples "
+            f"{some(wrong['sample_id'])}). "
             "Write them as 1234.5, or check data.label."
         )
 

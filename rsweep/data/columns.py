@@ -1,8 +1,8 @@
 """A table as a source: which columns are inputs, which the label and the id, and which are slices."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +139,8 @@ def _modality(table: Table, columns: list[str]) -> Modality:
     if not any(kinds) and (len(columns) > 1 or table.values(columns[0]).dtype != pl.String):
         return "tabular"
     raise DataError(
-        f"{table.name}: it is not certain what {some(columns)} holds. Set data.modality to text, dna, protein, "
+        f"{table.name}: it is not certain what {some(columns)} holds. "
+        "Set data.modality to text, dna, protein, "
         "molecule, image, structure, alignment or tabular."
     )
 
@@ -186,8 +187,10 @@ def _path_part(table: Table, cells: pl.Series, modality: Modality, key: str) -> 
     tried = [files.locate(path) for path in given.gather_every(max(1, len(given) // 50))]
     if not any(map(storage.is_file, tried)):
         raise DataError(
-            f'{table.name}: the files in column "{cells.name}" are not there: {some(tried, 2) or "it is empty"}. Paths '
-            "start in the table's folder. For files elsewhere, make their folder data.source and this table data.labels."
+            f'{table.name}: the files in column "{cells.name}" are not there: '
+            f"{some(tried, 2) or 'it is empty'}. Paths "
+            "start in the table's folder. "
+            "For files elsewhere, make their folder data.source and this table data.labels."
         )
     # Ids must not say where the data happens to lie.
     prefix = f"{files.locations[0]}/" if outside.all() and len(files.locations) == 1 else ""
@@ -202,10 +205,12 @@ def _common_folders(paths: pl.Series) -> list[str]:
     """The deepest folder that holds all the paths, for each disk or bucket."""
     folders = paths.str.extract(r"^(.*/)").fill_null("").unique()
     stores = folders.str.extract(r"^(\w+://[^/]*|\w:)").fill_null("")
-    common = (
-        os.path.commonprefix(folders.filter(stores == store).to_list()) for store in stores.unique().sort()
-    )
-    return [prefix.rpartition("/")[0] or ("/" if prefix.startswith("/") else "") for prefix in common]
+    common = []
+    for store in stores.unique().sort():
+        parts = [folder.split("/")[:-1] for folder in folders.filter(stores == store)]
+        shared = list(takewhile(lambda names: len(set(names)) == 1, zip(*parts, strict=False)))
+        common.append("/".join(names[0] for names in shared) or "/" * len(shared))
+    return common
 
 
 def _tabular_part(table: Table, names: list[str]) -> _Part:
@@ -213,7 +218,8 @@ def _tabular_part(table: Table, names: list[str]) -> _Part:
     for column in columns:
         if column.dtype.is_nested() or column.name in table.blobs:
             raise DataError(
-                f'{table.name}: column "{column.name}" holds lists or bytes. A tabular input has one value in each cell.'
+                f'{table.name}: column "{column.name}" holds lists or bytes. '
+                "A tabular input has one value in each cell."
             )
         if is_ambiguous(column):
             odd = (

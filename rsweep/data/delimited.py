@@ -117,7 +117,7 @@ def _dialects(text: str, separator: str) -> Iterator[_Dialect]:
 
 def _has_bare_quotes(text: str, separator: str) -> bool:
     """A TSV seldom quotes its cells, and a quote that opens a sentence would swallow the next lines."""
-    widths, bare = set(), False
+    widths, bare = set[int](), False
     for _, row in _Dialect(separator, quote=None).rows(text):
         if len(row) > 1 or widths or separator == _ONE_COLUMN:
             widths.add(len(row))
@@ -137,10 +137,8 @@ def _read(text: str, dialect: _Dialect, wanted: Collection[str]) -> Sheet:
         start, named = find_header(cells, wanted)
         header = cells[start] if named else [""] * max(map(len, cells[start:]))
         start, classes = start + named, None
-        below = cells[start:]
-        if named and below and all(len(row) == len(header) + 1 and row[-1] for row in below):
-            if len({row[0] for row in below}) == len(below) and all(row[0].isdigit() for row in below):
-                header = ["", *header]  # R leaves the row names without a heading
+        if named and _has_row_numbers(cells[start:], len(header)):
+            header = ["", *header]
     names, parts = unique_names(header), []
     body = itertools.chain(head[start:], rows)
     while chunk := [_fitted(row, len(names), line, dialect) for line, row in itertools.islice(body, 20_000)]:
@@ -156,7 +154,7 @@ def _read(text: str, dialect: _Dialect, wanted: Collection[str]) -> Sheet:
 def tidy(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
     """Without stray spaces, empty rows, repeats of the header, and empty columns that have no name."""
     frame = pl.DataFrame([_trimmed(column) for column in frame.iter_columns()])
-    named = [frame[:, place].eq_missing(cell) for place, cell in enumerate(header) if cell]
+    named = [frame[:, place].cast(pl.String).eq_missing(cell) for place, cell in enumerate(header) if cell]
     unwanted = pl.all_horizontal(column.is_null() for column in frame.iter_columns())
     frame = frame.filter(~(unwanted | (pl.all_horizontal(named) if len(named) > 1 else False)))
     used = zip(frame.iter_columns(), header, strict=True)
@@ -178,7 +176,8 @@ def _fitted(row: list[str], width: int, line: int, dialect: _Dialect) -> list[st
     if any(cell.strip() for cell in row[width:]):
         raise _Misfit(
             line,
-            f"this row has {len(row)} cells, but the table has {width} columns. Put quotes around a cell that holds {dialect.separator!r}.",
+            f"this row has {len(row)} cells, but the table has {width} columns. "
+            f"Put quotes around a cell that holds {dialect.separator!r}.",
         )
     return row[:width] + [""] * (width - len(row))
 
@@ -195,3 +194,9 @@ def _scikit_learn_header(rows: list[list[str]], text: str) -> tuple[str, ...] | 
     if fits:
         del rows[1][int(first[1]) + 1 :]
     return tuple(first[2:]) if fits else None
+
+
+def _has_row_numbers(rows: list[list[str]], width: int) -> bool:
+    """R leaves its column of row names without a heading."""
+    numbered = all(len(row) == width + 1 and row[-1] and row[0].isdigit() for row in rows)
+    return numbered and len({row[0] for row in rows}) == len(rows) > 1

@@ -98,11 +98,13 @@ def _with_folder_labels(root: str, samples: pl.DataFrame, required: bool) -> pl.
         return samples
     if len(loose):
         raise DataError(
-            f"{root}: these samples are in no class folder: {some(loose)}. Move them, or give data.labels a table."
+            f"{root}: these samples are in no class folder: {some(loose)}. "
+            "Move them, or give data.labels a table."
         )
     if (folders := set(labelled["label"].unique().str.to_lowercase())) <= _SPLITS and folders != {"valid"}:
         raise DataError(
-            f"{root}: the folders {some(sorted(folders))} are splits, not classes. Point data.source at one of them."
+            f"{root}: the folders {some(sorted(folders))} are splits, not classes. "
+            "Point data.source at one of them."
         )
     return labelled
 

@@ -60,7 +60,7 @@ def unique_names(cells: Sequence[str]) -> list[str]:
 def _looks_like_data(row: Sequence[str], below: Rows) -> bool:
     if not row[0] or list(row) == [str(place) for place in range(max(len(row), 2))]:  # as pandas numbers them
         return False
-    if any(_FILE.search(cell) for cell in row):
+    if any(_FILE.search(cell) or re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row):
         return True
     numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row if cell]
     repeats = any(

@@ -102,6 +102,7 @@ def _check_ids(source: Source) -> None:
     if ids.n_unique() < len(ids):
         repeated = ids.filter(ids.is_duplicated()).unique(maintain_order=True)
         raise DataError(
-            f"{source.name}: these ids belong to more than one sample: {some(repeated)}. Remove the repeats, or "
+            f"{source.name}: these ids belong to more than one sample: {some(repeated)}. "
+            "Remove the repeats, or "
             "set data.id to a column that tells them apart."
         )

@@ -47,7 +47,8 @@ def with_labels(source: Source, spec: DataSpec) -> Source:
     column = column.fill_nan(None) if column.dtype.is_float() else column
     if column.has_nulls():
         raise DataError(
-            f"{source.name}: these samples have no label: {some(samples['sample_id'].filter(column.is_null()))}"
+            f"{source.name}: these samples have no label: "
+            f"{some(samples['sample_id'].filter(column.is_null()))}"
             f"{'' if source.named else ' (rows, counted from 0)'}. Label them or remove them."
         )
     return replace(source, samples=samples.with_columns(label=column))
@@ -72,6 +73,7 @@ def slice_column(table: Table, column: str) -> pl.Series:
     values = table.values(column)
     if not table.untyped or values.dtype != pl.String:
         return values
+    values = values.str.normalize("NFC")
     distinct = values.drop_nulls().unique(maintain_order=True)
     if len(distinct) > 200 or distinct.str.to_lowercase().n_unique() == len(distinct):
         return values
@@ -184,14 +186,16 @@ def _id_column(source: Source, table: Table, label: str | None) -> str | None:
         return None
     raise DataError(
         f"{table.name}: no column names the samples, such as {some(ids, 2)}, and labels are never matched to "
-        f"them by position. Add one, and set data.labels.id_column. The columns are {some(table.columns, 16)}."
+        "them by position. Add one, and set data.labels.id_column. "
+        f"The columns are {some(table.columns, 16)}."
     )
 
 
 def _rows_by_position(source: Source, table: Table) -> pl.Series:
     if table.frame.height != source.samples.height:
         raise DataError(
-            f"{table.name} has {table.frame.height:,} labels, but {source.name} has {source.samples.height:,} samples."
+            f"{table.name} has {table.frame.height:,} labels, but {source.name} has "
+            f"{source.samples.height:,} samples."
         )
     return pl.Series(np.arange(table.frame.height))
 
@@ -200,7 +204,8 @@ def _rows_by_id(source: Source, table: Table, column: str, strategy: str) -> pl.
     ids, samples = table.text(column), source.samples["sample_id"]
     if len(repeated := ids.filter(ids.is_duplicated()).drop_nulls().unique(maintain_order=True)):
         raise DataError(
-            f'{table.name}: these ids in column "{column}" have more than one row: {some(repeated)}. Keep one of each.'
+            f'{table.name}: these ids in column "{column}" have more than one row: {some(repeated)}. '
+            "Keep one of each."
         )
     rows = match_ids(samples, ids, table.name, source.root, strategy)
     if rows.has_nulls():
@@ -212,7 +217,8 @@ def _rows_by_id(source: Source, table: Table, column: str, strategy: str) -> pl.
             "" if source.named else " These samples have only row numbers as ids; data.id gives them names."
         )
         raise DataError(
-            f"{table.name} has no row for {some(samples.filter(rows.is_null()))}. Add the rows or remove the samples.{hint}"
+            f"{table.name} has no row for {some(samples.filter(rows.is_null()))}. "
+            f"Add the rows or remove the samples.{hint}"
         )
     if (spare := ids.count() - len(rows)) > 0:
         _warn(
@@ -243,7 +249,8 @@ def _label_choice(table: Table, ids: str | None, encoding: str | None) -> list[s
     if encoding == "argmax" and len(shares) > 1:
         return [one.name for one in shares]
     raise DataError(
-        f"{table.name}: say with data.labels.column which column holds the label: {some(others, 16) or 'it has no other'}."
+        f"{table.name}: say with data.labels.column which column holds the label: "
+        f"{some(others, 16) or 'it has no other'}."
     )
 
 
@@ -263,6 +270,7 @@ def _from_vectors(column: pl.Series, ids: pl.Series, encoding: str | None, name:
     if not clear.all():
         fix = "" if encoding == "argmax" else " For scores, set data.labels.encoding: argmax."
         raise DataError(
-            f"{name}: the label vectors of these samples do not mark one class: {some(ids.filter(pl.Series(~clear)))}.{fix}"
+            f"{name}: the label vectors of these samples do not mark one class: "
+            f"{some(ids.filter(pl.Series(~clear)))}.{fix}"
         )
     return pl.Series("label", matrix.argmax(axis=1))

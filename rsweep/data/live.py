@@ -1,4 +1,4 @@
-"""Data that is already in the caller's Python. Images are spooled to a file, so that workers can read them."""
+"""Data that is already in the caller's Python. Images are spooled to a file for the workers."""
 
 import io
 import itertools
@@ -59,7 +59,8 @@ def live_source(spec: DataSpec) -> Source:
     if hasattr(given, "__getitem__") or hasattr(given, "__iter__"):
         return _from_items(given, spec)
     raise DataError(
-        f"{_NAME} is a {type(given).__name__}. Give a path, an array or tensor, an (inputs, labels) tuple, a list, "
+        f"{_NAME} is a {type(given).__name__}. "
+        "Give a path, an array or tensor, an (inputs, labels) tuple, a list, "
         "a torch Dataset or a DataFrame."
     )
 
@@ -175,7 +176,8 @@ def _write_arrays(images: Iterable[Any], file: IO[bytes]) -> None:
             np.lib.format.write_array_header_1_0(file, header)
         if (image.shape, image.dtype.str) != (header["shape"][1:], header["descr"]):
             raise DataError(
-                f"{_NAME}: sample {count - 1} is {image.dtype} {image.shape}, unlike the first, {header['shape'][1:]}. "
+                f"{_NAME}: sample {count - 1} is {image.dtype} {image.shape}, unlike the first, "
+                f"{header['shape'][1:]}. "
                 "Bring them to one size, or give PIL images and set model.input_size."
             )
         file.write(image.tobytes())

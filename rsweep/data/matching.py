@@ -32,8 +32,10 @@ def match_ids(
         ).height:
             unsure = unsure.sort("key", "id", "id_right")
             raise DataError(
-                f"{source}: it is not certain which of {some(unsure['id_right'].unique(maintain_order=True))} belongs "
-                f"to which of the samples {some(unsure['id'].unique(maintain_order=True))}. Give each id as the "
+                f"{source}: it is not certain which of "
+                f"{some(unsure['id_right'].unique(maintain_order=True))} belongs "
+                f"to which of the samples {some(unsure['id'].unique(maintain_order=True))}. "
+                "Give each id as the "
                 "path from the data's folder, with its extension."
             )
         found = found.scatter(pairs["sample"], pairs["other"])

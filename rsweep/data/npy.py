@@ -52,7 +52,7 @@ class StoredArray:
         with path.open("rb", buffering=0) as file:
             for row, place in zip(rows, places, strict=True):
                 file.seek(start + place * size)
-                if file.readinto(row) != size:
+                if file.readinto(row.data) != size:
                     raise DataError(f"{self} is cut short. Copy or save it again.")
         return rows.view(self.header.dtype).reshape(len(places), *self.header.shape[1:])
 

@@ -62,7 +62,8 @@ def _one_severity(source: Source, level: Level, clean: Dataset) -> Source:
         return source
     if level is None or isinstance(level, str) or level not in range(1, _SEVERITIES + 1):
         raise DataError(
-            f"{source.name} holds five severities of {clean.total:,} samples, so its levels are 1 to 5, not {level}."
+            f"{source.name} holds five severities of {clean.total:,} samples, so its levels are 1 to 5, not "
+            f"{level}."
         )
     rows = source.samples.slice((int(level) - 1) * clean.total, clean.total)
     return replace(source, samples=rows.with_columns(row_numbers(clean.total)["sample_id"]))
@@ -102,7 +103,8 @@ def _check_pairs(originals: pl.DataFrame, source: Source, places: pl.Series) -> 
     if wrong.height:
         listed = some(f"{name} ({ours} when clean, {other} here)" for name, ours, other in wrong.iter_rows())
         raise DataError(
-            f"{source.name}: these samples have another label than the clean sample with the same id: {listed}. "
+            f"{source.name}: these samples have another label than the clean sample with the same id: "
+            f"{listed}. "
             "Correct the labels. If they are other samples, give them ids of their own."
         )
 
@@ -151,7 +153,8 @@ def _paired(source: Source, places: pl.Series, clean: Dataset) -> Dataset:
 
 
 def _like(reader: Reader, clean: Reader) -> Reader:
-    """A corrupted copy of grey images is often saved in colour, but the model takes what the clean ones have."""
+    """A corrupted copy of grey images is often saved in colour, but the model takes what the clean ones "
+    "have."""
     if isinstance(clean, ImageReader | ArrayReader) and clean.channels in (1, 3):
         if isinstance(reader, ImageReader):
             return replace(reader, channels=clean.channels)

@@ -31,7 +31,7 @@ class Table:
     name: str
     frame: pl.DataFrame
     root: str = ""  # paths in its cells start here; "" is the current folder
-    untyped: bool = False  # the cells are text, whatever they mean
+    untyped: bool = False  # its text cells may be numbers
     decimal_comma: bool | None = None
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of integer columns
     blobs: Mapping[str, ParquetColumn] = field(default_factory=dict)  # `frame` has only their file names
@@ -91,7 +91,7 @@ def read_table(location: str, wanted: Collection[str] = ()) -> Table:
     elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") and ending in (*_EXCEL, *_DELIMITED):
         table = Table(location, cells := _read_excel(location, wanted), root, True, _evidence(cells))
     elif ending in _JSON:
-        table = Table(location, _read_json(location), root)
+        table = Table(location, _read_json(location), root, untyped=True)
     elif ending in (*_DELIMITED, *_EXCEL):
         sheet = read_delimited(read_text(location), location, wanted, tabs=ending in ("tsv", "tab"))
         comma = _evidence(sheet.cells)
