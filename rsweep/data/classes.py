@@ -148,7 +148,7 @@ def _through_own_names(labels: _Labels, numbers: dict[Any, int], classes: Classe
     agree = all(place in (None, numbers[value]) for value, place in places.items())
     if not agree or classes.count not in (None, len(own)):
         unknown = [value for value, place in places.items() if place is None]
-            "The labels start at 1. If they count from 1, set data.first_label: 1; if not, set it to 0."
+        problem = f"These of the {len(own)} classes in the data ({some(own)}) match none of the model's"
         labels.refuse(unknown, problem, _NAME_THEM)
     return numbers, classes.names if _has_names(classes) else own
 
