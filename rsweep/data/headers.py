@@ -62,6 +62,8 @@ def _looks_like_data(row: Sequence[str], below: Rows) -> bool:
         return False
     if any(_FILE.search(cell) or re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row):
         return True
+    if any(re.fullmatch(r"[A-Z]{15,}", cell) for cell in row) or (len(row) == 1 and row[0].count(" ") > 2):
+        return True  # a sequence or a sentence
     numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row if cell]
     repeats = any(
         cell and cell == other and not _NUMBER.fullmatch(cell) and list(later) != list(row)

@@ -15,6 +15,7 @@ from rsweep.data.encoding import extension
 from rsweep.data.foreign import as_array, as_table, is_frame
 from rsweep.data.headers import IDS, LABELS, RARER_LABELS
 from rsweep.data.matching import match_ids
+from rsweep.data.names import plain
 from rsweep.data.npy import arrays_in
 from rsweep.data.source import Source, with_slices
 from rsweep.data.tables import Table, read_table
@@ -156,6 +157,12 @@ def _without_repeats(table: Table) -> Table:
 def _id_column(source: Source, table: Table, label: str | None) -> str | None:
     usual = table.called(IDS, but=[label])
     ids = source.samples["sample_id"]
+    if not source.named and "id" in source.samples.columns and table.frame.width > 1:
+        repeated = source.samples.filter(pl.col("id").is_duplicated())["id"].unique(maintain_order=True)
+        if len(repeated):
+            raise DataError(
+                f"{source.name}: labels cannot be joined to ids that repeat: {some(repeated)}. Rename them."
+            )
     if not source.named:  # only row numbers can name these samples
         return next(
             (
@@ -197,6 +204,18 @@ def _rows_by_position(source: Source, table: Table) -> pl.Series:
             f"{table.name} has {table.frame.height:,} labels, but {source.name} has "
             f"{source.samples.height:,} samples."
         )
+    for theirs in table.frame.select(pl.col(pl.String, pl.Int64)).columns:
+        cells = table.text(theirs)
+        for ours in source.samples.select(pl.col(pl.String, pl.Int64)).iter_columns():
+            if ours.name in ("sample_id", "_at") or cells.n_unique() <= max(1, len(cells) / 2):
+                continue
+            written = ours.cast(pl.String)
+            related = plain(ours.name) == plain(theirs) or not cells.str.contains(r"^\d+$").all()
+            if related and written.is_in(cells.implode()).all() and not written.equals(cells):
+                raise DataError(
+                    f'{table.name}: column "{theirs}" lists the samples in another order than {source.name}. '
+                    "Name the columns to join by in data.id and data.labels.id_column."
+                )
     return pl.Series(np.arange(table.frame.height))
 
 

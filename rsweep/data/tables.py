@@ -23,7 +23,7 @@ from rsweep.spec.types import DataSpec
 PARQUET = ("parquet", "pq")
 _EXCEL = ("xlsx", "xlsm", "xlsb", "xls", "ods")
 _JSON = ("jsonl", "ndjson", "json")
-_DELIMITED = ("csv", "tsv", "tab", "txt", "smi", "data", "dat", "psv", "")
+_DELIMITED = ("csv", "tsv", "tab", "txt", "data", "dat", "psv", "")
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,8 @@ def read_table(location: str, wanted: Collection[str] = ()) -> Table:
         table = replace(read_parquet(root, [file], (location,)), name=location)
     elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") and ending in (*_EXCEL, *_DELIMITED):
         table = Table(location, cells := _read_excel(location, wanted), root, True, _evidence(cells))
+    elif ending == "smi":
+        table = Table(location, _read_smi(location), root, untyped=True)
     elif ending in _JSON:
         table = Table(location, _read_json(location), root, untyped=True)
     elif ending in (*_DELIMITED, *_EXCEL):
@@ -224,6 +226,16 @@ def _read_sheet(book: Any, name: str, wanted: Collection[str]) -> pl.DataFrame:
             )
     body.columns = unique_names(header)
     return tidy(body, header)
+
+
+def _read_smi(location: str) -> pl.DataFrame:
+    """A SMILES on each line and, after white space, its name; or more columns under a header."""
+    lines = [line.strip() for line in read_text(location).splitlines() if line.strip()]
+    if lines and "smiles" in lines[0].lower():
+        text = "\n".join(line if "\t" in line else "\t".join(line.split()) for line in lines)
+        return read_delimited(text, location, (), tabs=True).cells
+    rows = [[*line.split(None, 1), None][:2] for line in lines]
+    return pl.DataFrame(rows, {"smiles": pl.String, "name": pl.String}, orient="row")
 
 
 def _read_json(location: str) -> pl.DataFrame:

@@ -139,3 +139,28 @@ def test_public_tables_are_read_as_they_are(shared, file, keys, total, modality,
     loaded = load(dataset)
     assert all(one == one.strip() for one in loaded.inputs)
     assert set(loaded.unreadable.values()) == ({"invalid SMILES"} if file == "bbbp.csv" else set())
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "inputs"),
+    [
+        ("a.smi", "CCO ethanol\nc1ccccc1\tbenzene\n", ["CCO", "c1ccccc1"]),
+        ("a.smi", "SMILES name\nCCO ethanol\nCC ethane\n", ["CCO", "CC"]),
+        ("a.txt", "this one is fine\nso is this one\n", ["this one is fine", "so is this one"]),
+    ],
+)
+def test_a_list_without_a_header_keeps_its_first_line(tmp_path, file, text, inputs):
+    (tmp_path / file).write_text(text)
+    assert load(index(tmp_path / file)).inputs == inputs
+
+
+def test_labels_in_another_order_are_never_taken_by_position(tmp_path):
+    (tmp_path / "t.csv").write_text("key,text\na,one\nb,two\n")
+    (tmp_path / "l.csv").write_text("key,label\nb,1\na,0\n")
+    (tmp_path / "s.fa").write_text(">a\nACGT\n>a\nACGG\n")
+    with pytest.raises(DataError, match="another order"):
+        index(tmp_path / "t.csv", labels={"source": tmp_path / "l.csv"})
+    with pytest.raises(DataError, match="repeat: a"):
+        index(tmp_path / "s.fa", labels={"source": tmp_path / "l.csv"})
+    joined = index(tmp_path / "t.csv", labels={"source": tmp_path / "l.csv", "id_column": "key"})
+    assert column(joined, "label") == [0, 1]
