@@ -16,6 +16,7 @@ class Precision:
     alpha: float = 0.05
     method: IntervalMethod = "wilson"
     seed: int = 0
+    deciding: bool = False  # a verdict rests on it
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ _QUANTITIES = {"max_drop": "the drop in {}", "min_retention": "the retention of 
 
 def without_evidence(criterion: Criterion, condition: Condition, reason: str) -> str:
     where = "" if criterion.by.name == ALL else f" for each {criterion.by.name}"
-    return f"{_opening(INCONCLUSIVE, condition)}{where}: {criterion.metric.name} is unknown, because {_plain(reason)}."
+    opening = _opening(INCONCLUSIVE, condition)
+    return f"{opening}{where}: {criterion.metric.name} is unknown, because {_plain(reason)}."
 
 
 def claims(

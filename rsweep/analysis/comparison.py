@@ -54,7 +54,7 @@ class _Party:
     name: str
 
     def conditions(self) -> dict[tuple[object, ...], Condition]:
-        """By what was done, whatever the assessor was called; only stored shifts have nothing but their name."""
+        """By what was done, whatever the assessor was called. A stored shift has nothing but its name."""
         manifest = self.reader.run.manifest
         own = [c for c in manifest.conditions if c.model == self.model]
         found: dict[tuple[object, ...], Condition] = {}
@@ -166,7 +166,7 @@ class _Matcher:
             differing = left.join(right, on="sample_id").join(found, on="sample_id", how="anti")["sample_id"]
             if len(differing):
                 self.remarks.append(
-                    f"Samples with the same id differ in content or label, and are left out: {some(differing)}."
+                    f"Same id, but other content or another label, so left out: {some(differing)}."
                 )
             for party, samples in ((self.first, left), (self.second, right)):
                 if alone := len(samples) - len(found) - len(differing):

@@ -126,7 +126,10 @@ def _of_shares(
         return proportions.independence(residuals, counted, slicing, alpha)
 
     part = worth(False, True, hits / n)
-    value = Band(hits / n, *proportions.proportion(hits * part, n * part, alpha, precision.method))
+    bounds = proportions.proportion(hits * part, n * part, alpha, precision.method)
+    if precision.deciding and precision.method == "wilson":
+        bounds = proportions.guarded(bounds, hits * part, n * part, alpha)
+    value = Band(hits / n, *bounds)
     if before is None:
         return _alone(value.where(n > 0), precision.method)
     gained, lost = slicing.count(after & ~before & counted), slicing.count(before & ~after & counted)

@@ -106,7 +106,7 @@ class _Evidence:
     @cached_property
     def precision(self) -> Precision:
         plain = self.reader.precision(self.pair.condition)
-        return replace(plain, alpha=plain.alpha / self.pair.condition.looks)
+        return replace(plain, alpha=plain.alpha / self.pair.condition.looks, deciding=True)
 
     def measure(self, pair: Pair) -> tuple[measures.Measured | None, measures.Measured]:
         return measures.measure(self.criterion.metric, pair, self.reader.scoring(pair.condition.model))
@@ -211,7 +211,7 @@ class _Evidence:
             found += [(text, True) for text in _weaknesses(self.reader, self.pair.condition)]
         measured = self.measure(self.pair)[1]
         if measured.open_ended and not self.pair.exclude:
-            text = f"{self.criterion.metric.name} has no worst value for a failure: mend them, or set failure_policy to exclude"
+            text = "the metric has no worst value for a failure: mend them, or set failure_policy to exclude"
             found.append((text, self.plain.failures > 0))
         if self.criterion.metric.base == "mean_distance":
             unbroken = self.slicing.count(np.isinf(self.pair.perturbed.numbers("min_distance"))) > 0
@@ -230,7 +230,7 @@ class _Evidence:
             (f"it is outside the limit, but not after correcting for {size:,} slice values", chance)
         ]
         if criterion.metric.base != "failure_rate" and (lenient := self.pair.lenient()):
-            text = "it is outside the limit only because the perturbation or attack itself failed on some samples"
+            text = "it is outside the limit only because the perturbation itself failed on some samples"
             found.append((text, outside & ~criterion.outside(self.figures(lenient, size))))
         return found
 

@@ -237,18 +237,17 @@ def _of_set(metric: Metric, side: Side, scoring: Scoring) -> Measured:
             scores[failed] = _failed_score(label[failed, None] == np.arange(classes), side)
             return replace(of(set_metrics.one_against_rest, label, scores), cost=max(1, classes // 3))
     score = np.where(failed, _failed_score(label > 0, side), side.numbers("score"))
-    number = metric.parameter or 0
-    if metric.base == "enrichment":
-        function = partial(
-            set_metrics.ranking, partial(set_metrics.enrichment, number / 100), top=number / 100
-        )
-        return replace(of(function, label > 0, score), span=(0, 100 / number))
-    ranked: dict[str, set_metrics.Ranked] = {
-        "auroc": set_metrics.auroc,
-        "average_precision": set_metrics.average_precision,
-        "bedroc": partial(set_metrics.bedroc, number),
-    }
-    return of(partial(set_metrics.ranking, ranked[metric.base]), label > 0, score)
+    number, active = metric.parameter or 0, label > 0
+    if metric.base == "auroc":
+        return of(partial(set_metrics.ranking, set_metrics.auroc), active, score)
+    if metric.base == "average_precision":
+        return of(partial(set_metrics.ranking, set_metrics.average_precision, top=0.5), active, score)
+    if metric.base == "bedroc":
+        early = partial(set_metrics.bedroc, number)
+        return of(partial(set_metrics.ranking, early, top=min(1, 5 / number)), active, score)
+    factor = partial(set_metrics.enrichment, number / 100)
+    found = of(partial(set_metrics.ranking, factor, top=number / 100), active, score)
+    return replace(found, span=(0, 100 / number))
 
 
 def _failed_score(active: np.ndarray, side: Side) -> np.ndarray:

@@ -13,6 +13,10 @@ from rsweep.spec.types import IntervalMethod
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
+# A continuity correction, in samples. Without it the paired intervals cover as little as 92% where few pairs
+# differ; Yates's half a sample is more than they need.
+_CONTINUITY = 0.25
+
 
 def normal_quantile(alpha: float) -> float:
     return float(-special.ndtri(alpha / 2))
@@ -34,6 +38,11 @@ def proportion(hits: np.ndarray, n: np.ndarray, alpha: float, method: IntervalMe
     return np.where(hits == 0, 0.0, low), np.where(hits == n, 1.0, high)
 
 
+def guarded(bounds: Bounds, hits: np.ndarray, n: np.ndarray, alpha: float) -> Bounds:
+    """Wilson's interval, widened where there are only a few hits or misses, so that it can decide."""
+    return bounds[0] * _rare(hits, alpha), 1 - (1 - bounds[1]) * _rare(n - hits, alpha)
+
+
 def paired_difference(gained: np.ndarray, lost: np.ndarray, n: np.ndarray, alpha: float) -> Bounds:
     """Tango's (1998) score interval for (gained - lost) / n, from the two kinds of discordant pairs."""
     z = normal_quantile(alpha)
@@ -41,7 +50,8 @@ def paired_difference(gained: np.ndarray, lost: np.ndarray, n: np.ndarray, alpha
     def accepted(delta: np.ndarray) -> np.ndarray:
         spread = delta * (1 - delta)
         share = _root(2 * n, (2 * n - gained + lost) * delta - gained - lost, -lost * spread)
-        return (gained - lost - n * delta) ** 2 <= z**2 * n * (2 * share + spread)
+        gap = np.maximum(np.abs(gained - lost - n * delta) - _CONTINUITY, 0)
+        return gap**2 <= z**2 * n * np.maximum(2 * share + spread, 0)
 
     low, high = _edges(accepted, (gained - lost) / n, -1.0, 1.0)
     return (
@@ -59,7 +69,8 @@ def paired_ratio(
     def accepted(part: np.ndarray) -> np.ndarray:
         ratio = part / (1 - part)
         share = _root(n * (1 + ratio), bottom * ratio**2 - top - 2 * lost, lost * (1 - ratio) * some / n)
-        return (top - bottom * ratio) ** 2 <= z**2 * (n * (1 + ratio) * share + some * (ratio - 1))
+        gap = np.maximum(np.abs(top - bottom * ratio) - _CONTINUITY * (1 + ratio) / 2, 0)
+        return gap**2 <= z**2 * np.maximum(n * (1 + ratio) * share + some * (ratio - 1), 0)
 
     low, high = _edges(accepted, top / (top + bottom), 0.0, 1.0)
     return low / (1 - low) * _rare(top, alpha), high / (1 - high) / _rare(bottom, alpha)

@@ -187,7 +187,7 @@ def _same_direction(look: _Look, looks: Sequence[_Look]) -> list[_Look]:
 def _tolerances(
     values: Sequence[str], required: Condition, ladder: Sequence[_Look]
 ) -> Iterator[tuple[Level, str]]:
-    """For each slice value, the harshest level that holds with all milder ones, and what was left untested."""
+    """For each slice value: the harshest level that holds with all milder ones, and those untested."""
     states = [_states(look.judgement) for look in ladder]
     texts: dict[tuple[Level, tuple[Level, ...]], str] = {}
     for value in values:

@@ -71,7 +71,7 @@ def spearman(label: np.ndarray, prediction: np.ndarray) -> Statistic | None:
 def ranking(
     metric: Ranked, active: np.ndarray, score: np.ndarray, top: float | None = None
 ) -> Statistic | None:
-    """`top` is the share that an enrichment factor looks at, in which one active weighs far more."""
+    """`top` is the share of the list that the metric mostly looks at. One active weighs more there."""
     sizes = np.bincount(active, minlength=2)
     if not sizes.all():
         return None
