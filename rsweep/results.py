@@ -139,7 +139,10 @@ def publish(run: Run, *, own_code: bool, tracking: Tracking | None) -> Published
         files[REPORT] = html
     link = None
     if tracking is not None:
-        again = f"rsweep log {shlex.quote(run.path)}"
+        uri = tracking.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+        again = shlex.join(
+            ["rsweep", "log", run.path, *(["--uri", uri] if uri and redact(uri) == uri else [])]
+        )
         link = _or_warn(lambda: _log(run, files, tracking), "The sweep is saved but not logged", again)
     return Published(folder.path(REPORT), link)
 

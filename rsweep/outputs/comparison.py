@@ -64,6 +64,7 @@ def describe(comparison: "Comparison", ci_level: float = 0.95) -> Compared:
 def _difference(row: words.Row) -> Difference:
     share, p = words.is_share(row["metric"]), row["p_holm"]
     where = "" if row["slice"] == "all" else f", {words.slice_text(row)}"
+    lost, gained = (words.NOTHING if row[name] is None else f"{row[name]:,}" for name in ("worse", "better"))
     return Difference(
         words.condition_of(row) + where,
         row["metric"],
@@ -71,7 +72,8 @@ def _difference(row: words.Row) -> Difference:
         words.number(row["b"], share),
         words.estimate(row, "difference", share),
         words.NOTHING if p is None else "<.001" if p < 0.001 else f"{p:.3f}",
-        *(words.NOTHING if row[name] is None else f"{row[name]:,}" for name in ("worse", "better")),
+        lost,
+        gained,
         "worse" if row["regression"] else "better" if row["improvement"] else "",
     )
 

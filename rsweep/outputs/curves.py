@@ -62,8 +62,8 @@ class Curve:
                 shapes += _line(axes, points, self.colours[model])
             else:
                 shapes += _whiskers(axes, points, self.colours[model], position, len(self.rows), bars)
-        for model, level, y in limits:
-            shapes += axes.limit(level, y, self.colours[model] if model else INK)
+        for whose, level, y in limits:
+            shapes += axes.limit(level, y, self.colours[whose] if whose else INK)
         return Drawing(WIDTH, HEIGHT, shapes)
 
     def _heading(self) -> Iterator[Shape]:
@@ -118,11 +118,12 @@ class _Axes:
             yield Line([(_LEFT, self.y(tick)), (_RIGHT, self.y(tick))], RULE)
             yield Text((_LEFT - 5, self.y(tick) + 4), label, "end")
         labels = [_label(stop) for stop in self.stops]
-        every = math.ceil((max(map(len, labels)) * 5.6 + 2) / self.gap)
-        for stop, label in list(zip(self.stops, labels, strict=True))[::-every]:
-            yield Text((self.x(stop), _BOTTOM + 15), label, size=10)
+        # Labels that would touch take two lines in turn; if they still would, some are left out.
+        crowding = math.ceil((max(map(len, labels)) * 5.4 + 2) / self.gap)
+        for i, (stop, label) in enumerate(list(zip(self.stops, labels, strict=True))[:: (crowding + 1) // 2]):
+            yield Text((self.x(stop), _BOTTOM + 13 + 10 * (i % 2) * (crowding > 1)), label, size=10)
         yield Text(
-            ((_LEFT + _RIGHT) / 2, HEIGHT - 6), words.clip(levels.meaning if levels else "", 54), size=10
+            ((_LEFT + _RIGHT) / 2, HEIGHT - 3), words.clip(levels.meaning if levels else "", 54), size=10
         )
 
     def limit(self, level: Level, value: float, colour: str) -> Iterator[Shape]:

@@ -1,6 +1,5 @@
 """Which pictures a run gets, and keeping them in its folder."""
 
-import base64
 import json
 import logging
 import re
@@ -40,10 +39,6 @@ class Figure:
 
     def _repr_png_(self) -> bytes:
         return self.png
-
-    @property
-    def data_url(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)

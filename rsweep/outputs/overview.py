@@ -12,6 +12,7 @@ from rsweep import analysis
 from rsweep.catalog import Level, Levels
 from rsweep.outputs import words
 from rsweep.outputs.words import Row
+from rsweep.spec import redact
 from rsweep.spec.types import Interval, Questions
 from rsweep.store.manifest import CLEAN, Condition, Manifest
 from rsweep.store.outcomes import Status
@@ -267,4 +268,7 @@ def _failures(stored: StoredRun, condition: Condition) -> list[Failures]:
         return []
     kinds = cells.filter(pl.col("status") != Status.OK.value).group_by("status", maintain_order=True)
     counted = kinds.agg(pl.len(), pl.first("sample_id"), pl.first("detail").fill_null(""))
-    return [Failures(condition, status, n, len(cells), *first) for status, n, *first in counted.iter_rows()]
+    return [
+        Failures(condition, status, n, len(cells), first, redact(why))
+        for status, n, first, why in counted.iter_rows()
+    ]

@@ -1,12 +1,16 @@
 """The report: one HTML file without scripts or outside resources."""
 
+import base64
 import functools
+import io
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import jinja2
 import polars as pl
+from PIL import Image
 
 from rsweep import __version__
 from rsweep.outputs import curves, figures, words
@@ -15,10 +19,20 @@ from rsweep.outputs.figures import Figure
 from rsweep.outputs.heatmap import heatmaps
 from rsweep.outputs.overview import POLICIES, Overview
 from rsweep.outputs.scored import Scored, scored
+from rsweep.spec import redact
 from rsweep.store.manifest import Condition
 
 _MOST_CURVES, _MOST_ROWS, _MOST_TEXTS = 48, 600, 12
 _PICTURE_BYTES = 12_000_000  # a report should still go through the mail
+_LARGEST_PNG = 400_000
+
+
+@dataclass(frozen=True)
+class Embedded:
+    name: str
+    kind: str
+    caption: str
+    url: str
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["redact"] = redact
     environment.filters["thousands"] = lambda number: f"{number or 0:,}"
     return environment.get_template(name, globals={"words": words})
 
@@ -102,12 +117,27 @@ def _contracts(overview: Overview) -> Iterator[Contract]:
         )
 
 
-def _within_budget(pictures: Sequence[Figure]) -> Iterator[Figure]:
+def _within_budget(pictures: Sequence[Figure]) -> Iterator[Embedded]:
     room = _PICTURE_BYTES
-    for picture in pictures:
-        if len(picture.png) <= room:
-            room -= len(picture.png)
-            yield picture
+    for embedded in map(_embedded, pictures):
+        if len(embedded.url) <= room:
+            room -= len(embedded.url)
+            yield embedded
+
+
+def _embedded(figure: Figure) -> Embedded:
+    """Photographs go in as JPEG, or a few sheets of them would use up all the room."""
+    form, content, caption = "png", figure.png, figure.caption
+    if len(content) > _LARGEST_PNG:
+        with suppress(OSError, Image.DecompressionBombError), Image.open(io.BytesIO(content)) as image:
+            image.convert("RGB").save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+            form, content, caption = (
+                "jpeg",
+                buffer.getvalue(),
+                f"{caption} (compressed; figures/ has the PNG)",
+            )
+    url = f"data:image/{form};base64,{base64.b64encode(content).decode()}"
+    return Embedded(figure.name, figure.kind, caption, url)
 
 
 def _texts(overview: Overview) -> Iterator[Scored]:

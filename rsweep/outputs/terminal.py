@@ -9,6 +9,7 @@ from rich.text import Text
 from rsweep.outputs import words
 from rsweep.outputs.comparison import Compared
 from rsweep.outputs.overview import LADDER, Overview
+from rsweep.spec import redact
 
 STYLES = {"satisfied": "bold green", "violated": "bold red", "inconclusive": "bold yellow"}
 _MOST_ROWS, _MOST_NOTES, _MOST_CLAIMS = 160, 10, 20
@@ -30,7 +31,7 @@ def heading(out: Console, text: str) -> None:
 
 
 def table(*headings: str, text_columns: int = 1) -> Table:
-    """Text on the left, which folds; numbers on the right, which never do."""
+    """Text on the left, which folds; numbers on the right, which seldom do."""
     made = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim"
     )
@@ -44,6 +45,16 @@ def table(*headings: str, text_columns: int = 1) -> Table:
 
 def add(made: Table, *cells: str, style: str = "") -> None:
     made.add_row(*(Text(words.plain(cell), style) for cell in cells))
+
+
+def put(out: Console, made: Table) -> None:
+    """Where the numbers leave the text no room, intervals go on a second line. No digit is ever cut."""
+    numbers = [column for column in made.columns if column.no_wrap]
+    widths = [max(len(str(cell)) for cell in (column.header, *column.cells)) + 2 for column in numbers]
+    if sum(widths) > out.width - 10:
+        for column, width in zip(numbers, widths, strict=True):
+            column.no_wrap, column.overflow = width < 14, "fold"
+    out.print(made)
 
 
 def more(out: Console, total: int, shown: int, where: str) -> None:
@@ -90,7 +101,7 @@ def print_comparison(compared: Compared, out: Console) -> None:
             cells = words.clip(row.under, 70), row.a, row.b, row.difference, row.p, row.lost, row.change
             add(made, *cells, style={"worse": "red", "better": "green"}.get(row.change, ""))
         out.line()
-        out.print(made)
+        put(out, made)
     more(out, compared.left_out, 0, "`rsweep compare --format csv`")
     out.line()
     for reason in compared.not_comparable[:_MOST_NOTES]:
@@ -117,7 +128,7 @@ def _print_results(overview: Overview, out: Console) -> None:
         when_clean = "" if clean is None else f", clean {words.estimate(clean, 'value', share)}"
         heading(out, f"{model}: {metric}{' in %' if share else ''}{when_clean}")
         if not part.is_empty():
-            out.print(_results_table(part, share))
+            put(out, _results_table(part, share))
         shown += len(part)
     more(out, len(overview.perturbed), shown, "`rsweep report --format csv`")
     if rows["seen_in_training"].any():
@@ -160,7 +171,7 @@ def _print_worst_slices(overview: Overview, out: Console) -> None:
         under = (f"{row['model']}, " if several else "") + words.condition_of(row)
         where = words.clip(words.slice_text(row), 40)
         add(made, words.clip(under, 70), where, f"{row['n']:,}", words.estimate(row, "drop", share))
-    out.print(made)
+    put(out, made)
     more(out, len(rows), _MOST_NOTES, "the report")
 
 
@@ -193,5 +204,5 @@ def _print_gaps(overview: Overview, out: Console) -> None:
     out.line()
     say(out, why, "bold red")
     for shard in overview.manifest.set_aside[:_MOST_NOTES]:
-        say(out, f"Set aside: {shard.what}: {words.clip(shard.error, 400)}", indent=2)
+        say(out, f"Set aside: {shard.what}: {words.clip(redact(shard.error), 400)}", indent=2)
     more(out, len(overview.manifest.set_aside), _MOST_NOTES, "the report, which has the tracebacks")
