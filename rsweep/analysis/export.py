@@ -57,12 +57,12 @@ def _schema(run: StoredRun) -> tuple[pl.Schema, dict[str, str]]:
     own = [metric.name for metric in manifest.questions.metrics if isinstance(metric, OwnMetric)]
     schema = pl.Schema(
         {
-            **dict.fromkeys(("sample_id", "model", "assessor", "algorithm"), pl.String),
-            "level": pl.Float64,
+            **dict.fromkeys(("sample_id", "model", "assessor", "algorithm"), pl.String()),
+            "level": pl.Float64(),
             **{name: stored[name] for name in _FIRST},
-            "level_name": pl.String,
+            "level_name": pl.String(),
             **{name: stored[name] for name in _LATER},
-            **{cells.OWN_METRIC + name: pl.Float64 for name in own},
+            **{cells.OWN_METRIC + name: pl.Float64() for name in own},
         }
     )
     sliced = {}

@@ -143,7 +143,7 @@ class _Parser:
                 self.expect("in")
             member = self.membership(left)
             return _Term(member if word == "in" else ~member, "true or false")
-        links = []
+        links: list[pl.Expr] = []
         while sign := self.take_operator(*_COMPARISONS):
             if len(links) == 2:
                 self.fail("at most two comparisons can be chained, as in 6 <= hour < 20.")

@@ -96,7 +96,7 @@ def summaries(reader: Reader, model: str) -> list[Summary]:
 
 def _standard(reader: Reader, model: str) -> dict[tuple[str, str], Condition]:
     """The condition of each standard corruption and severity; a stored copy goes before a generated one."""
-    found = {}
+    found: dict[tuple[str, str], Condition] = {}
     own = (c for c in reader.run.manifest.conditions if c.model == model and reader.is_paired(c))
     for condition in sorted(own, key=lambda c: c.kind is not Kind.SHIFT):
         name = condition.algorithm.removeprefix("imagecorruptions.")

@@ -55,7 +55,7 @@ class Slicing:
         """Like `count`, but a sample counts once however many of its draws are marked."""
         if rows is None or self.repeats == 1:
             return self.count(rows) // self.repeats
-        marked = rows.reshape(self.repeats, -1).any(axis=0)
+        marked = np.asarray(rows.reshape(self.repeats, -1).any(axis=0))
         return np.bincount(self.codes[: len(marked)][marked], minlength=len(self))
 
     def total(self, numbers: np.ndarray) -> np.ndarray:

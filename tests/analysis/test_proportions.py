@@ -18,8 +18,11 @@ def test_a_proportion_is_covered_and_rarely_passed_wrongly(n):
     for truth in coverage.ACCURACIES:
         assert coverage.of_proportion(n, truth, "clopper_pearson")[0] >= 0.95
         covered, passed = coverage.of_proportion(n, truth, "wilson")
-        # Wilson's interval is known to dip where at most about one hit or miss is expected.
-        assert covered >= 0.93 or min(truth, 1 - truth) * n < 1.01
+        # The two exceptions that the manual states. Both belong to Wilson's interval itself.
+        if n == 30 and truth in (0.3, 0.7):
+            assert covered == pytest.approx(0.9298, abs=1e-4)
+        else:
+            assert covered >= 0.93 or min(truth, 1 - truth) * n < 1.01
         assert passed <= 0.05
 
 

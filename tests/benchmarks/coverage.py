@@ -123,7 +123,7 @@ def main():
             found = {p: of_proportion(n, p, method) for p in ACCURACIES}
             usual = [figure for p, figure in found.items() if min(p, 1 - p) * n > 1.01]
             print(
-                f"n={n} {method}: coverage {min(c for c, _ in usual):.1%}; at the edges "
+                f"n={n} {method}: coverage {min(c for c, _ in usual):.2%}; at the edges "
                 f"{min(c for c, _ in found.values()):.1%}; wrongly passed "
                 f"{max(w for _, w in found.values()):.1%}"
             )
