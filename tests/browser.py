@@ -27,7 +27,7 @@ def page(width=1280, height=900):
         browser = driver.chromium.launch(executable_path=chromium, args=_FLAGS)
         try:
             opened = browser.new_page(viewport={"width": width, "height": height})
-            opened.set_default_timeout(120_000)
+            opened.set_default_timeout(60_000)
             # MLflow's chat panel would have its server look for a language model on another port.
             opened.route("**/mlflow/assistant/**", lambda route: route.abort())
             yield opened

@@ -72,6 +72,17 @@ class Decision:
         by = [word for word, name in _SPREADS.items() if len({row[name] for row in self.rows}) > 1]
         return f"By {' and '.join(by)}: {self.tally}."
 
+    @property
+    def open_ends(self) -> str:
+        """What would settle an open verdict, and the levels that the tolerated one says nothing of."""
+        needed, untested, said = self.worst["samples_needed"], self.worst["untested_levels"], []
+        if needed and self.verdict == "inconclusive":
+            where = "" if self.worst["slice"] == "all" else " of that slice"
+            said.append(f"About {needed:,} samples{where} would probably settle it.")
+        if untested and self.tolerated != "none":
+            said.append(f"Not tested: {untested}.")
+        return " ".join(said)
+
     def _harshness(self, level: Level) -> float:
         levels, order = self.ladder[0].levels if self.ladder else None, [c.level for c in self.ladder]
         if levels and not levels.ordered:

@@ -10,6 +10,7 @@ import polars as pl
 
 from rsweep.catalog import Level, Levels
 from rsweep.outputs import words
+from rsweep.outputs.curves import colours
 from rsweep.outputs.overview import CONDITION, Overview
 from rsweep.store import keys
 from rsweep.store.manifest import CLEAN
@@ -110,6 +111,8 @@ def tags(overview: Overview, model: str) -> dict[str, str]:
         "mlflow.source.name": "rsweep",
         "mlflow.note.content": "\n\n".join(re.sub(r"([\\`*\[\]<>!#|])", r"\\\1", note) for note in notes),
     }
+    if len(manifest.models) > 1:  # MLflow's own choice may be two shades of one colour
+        found["mlflow.runColor"] = colours(overview)[model]
     for d in decisions:
         subject = d.worst["requirement"], d.worst["assessor"], words.algorithm_text(d.worst["algorithm"])
         found[_free(found, ".".join(["verdict", *(_part(str(part)) for part in subject)]))] = d.verdict

@@ -72,6 +72,12 @@ def test_check_exits_with_the_verdict(tmp_path, cli, right, code, form):
     assert {0: "satisfied", 3: "violated", 4: "inconclusive"}[code] in result.stdout
 
 
+def test_an_open_verdict_says_how_many_samples_would_settle_it(tmp_path, cli):
+    run = results.Run(one_model(tmp_path / "run", 365, requirements=[{"assessor": "dark", "max_drop": 0.1}]))
+    for shown in (cli("check", "run").stdout, results.report(run)):
+        assert f"About {run.verdicts['samples_needed'].item():,} samples" in " ".join(shown.split())
+
+
 def test_check_says_when_there_was_nothing_to_check(tmp_path, cli):
     one_model(tmp_path / "run", 400)
     assert "no requirements" in cli("check", "run").stderr

@@ -38,13 +38,12 @@ def test_a_browser_opens_the_report_and_two_runs_compared_in_mlflow(stored, tmp_
 
         page.goto(link)
         page.get_by_text("synthetic: hardened").first.wait_for()
+        page.goto("about:blank")  # the list of runs rewrites its address, and would undo a mere change of it
         server = link.partition("/#")[0]
         runs, experiments = (
             quote(json.dumps(ids)) for ids in ([*logged.runs.values()], [logged.experiment_id])
         )
-        page.goto(
-            f"{server}/#/compare-runs?workflowType=machine_learning&runs={runs}&experiments={experiments}"
-        )
+        page.goto(f"{server}/#/compare-runs?runs={runs}&experiments={experiments}")
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         page.get_by_role("link", name="pgd/torchattacks.PGD/accuracy", exact=True).wait_for()
 
