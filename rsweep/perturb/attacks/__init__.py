@@ -1,0 +1,1 @@
+"""Adversarial attacks: the libraries' adapters, the referee, ladders and the checks on them."""
