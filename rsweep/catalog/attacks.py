@@ -27,7 +27,6 @@ NEEDS = {
     "pool": "images to choose from: `call.feed`, or else the rest of the batch",
     "small images": "at most 8,192 values in an image, since memory grows with their square",
     "start": "a misclassified image to start from: `call.starting_points`, or else one is searched for",
-    "tuning": "its constant tuned to the model, or the distances are far too large",
 }
 
 RECOMMENDED = ("torchattacks.APGD",)
@@ -184,7 +183,7 @@ _TORCHATTACKS = (
     _budget("MultiAttack", "Linf", "several attacks in turn", needs=("attacks",), **_UNTARGETED),
     _budget("VANILA", "Linf", "no change at all, as a control", "none", **_UNTARGETED),
     _minimum("GN", "L2", "one draw of Gaussian noise, as a control", "none", **_UNTARGETED),
-    _minimum("CW", "L2", "the Carlini-Wagner attack with one fixed `c`", needs=("tuning",), steps=50),
+    _minimum("CW", "L2", "the Carlini-Wagner attack with a coarse search for its constant", steps=50),
     _minimum("DeepFool", "L2", "the DeepFool attack", needs=("few classes",), steps=50, **_UNTARGETED),
     _minimum("SparseFool", "L0", "the SparseFool attack", needs=("few classes",), steps=10, **_UNTARGETED),
     _minimum("Pixle", "L0", "a random search that moves pixels", "score", restarts=20),

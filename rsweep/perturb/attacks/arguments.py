@@ -83,8 +83,8 @@ def check(
             f"{where('norm')}: {name} runs in {possible}, not {norm}. `rsweep list {norm}` shows others."
         )
     if attack.targeting == ("untargeted" if targeted else "targeted"):
-        problem = "takes no target. Remove it" if targeted else "needs a target. Add `target: random`"
-        raise SpecError(f"{where('target')}: {name} {problem}.")
+        fault = "takes no target. Remove it" if targeted else "needs a target. Add `target: random`"
+        raise SpecError(f"{where('target')}: {name} {fault}.")
     for key, value in constructor.items():
         if problem := _argument_problem(algorithm, key, value, taken, norm):
             raise SpecError(f"{where('constructor', key)}: {problem}")

@@ -13,12 +13,12 @@ from rsweep.catalog import Algorithm, Kind
 from rsweep.catalog.attacks import facts
 from rsweep.errors import SpecError
 from rsweep.perturb.attacks.arguments import RSWEEPS_OWN, check, check_fit
-from rsweep.perturb.attacks.staging import Stage, reach_warning, stages
+from rsweep.perturb.attacks.staging import Stage, reach_warning, stages, steps_of
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-__all__ = ["Stage", "check", "check_fit", "launch", "library_version", "reach_warning", "stages"]
+__all__ = ["Stage", "check", "check_fit", "launch", "library_version", "reach_warning", "stages", "steps_of"]
 
 _CLEAR_MARGIN = 1e-4  # in logits: more than another batch size or kernel moves them
 _STRETCHES = (1.0001, 1.001, 1.01, 1.05)

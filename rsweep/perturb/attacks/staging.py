@@ -78,13 +78,18 @@ def classes_needed(algorithm: Algorithm, settings: Mapping[str, Any]) -> int:
     return 3 if settings.get("loss") == "dlr" else 2
 
 
+def steps_of(stage: Stage) -> int:
+    """How many iterations a stage takes; 1 for an attack that does not count them."""
+    return int(stage.settings.get(facts(stage.algorithm).steps or "", 1))
+
+
 def reach_warning(stage: Stage, eps: float | None) -> str | None:
     """Says so if all the steps together stay short of the budget."""
     step_name, settings = _step_name(stage.algorithm), stage.settings
     if not eps or step_name is None:
         return None
     step_name = "abs_stepsize" if "abs_stepsize" in settings else step_name
-    steps = settings.get(facts(stage.algorithm).steps or "", 1)
+    steps = steps_of(stage)
     reach = steps * settings[step_name] * (eps if step_name == "rel_stepsize" else 1)
     # Adam moves every pixel by the step, which is far more in any other norm.
     per_pixel = "AdamProjected" in stage.algorithm.target and facts(stage.algorithm).norm != "Linf"

@@ -16,6 +16,8 @@ from rsweep.perturb.attacks.arguments import torchattacks_folder
 from rsweep.perturb.attacks.staging import Stage
 
 _PACKAGE = "rsweep_torchattacks"
+_INSIDE = 2e-4
+_CW_ROUNDS = ({"c": 1, "lr": 0.01}, {"c": 10, "lr": 0.05}, {"c": 100, "lr": 0.1}, {"c": 10_000, "lr": 0.3})
 
 _THREE_CHANNELS = ("TIFGSM", "PIFGSM", "PIFGSMPP", "Pixle")
 _SQUARE_ONLY = ("DIFGSM", "TIFGSM", "Pixle")
@@ -37,16 +39,19 @@ class _Adapted(nn.Module):
 
 
 class _Nearest:
-    """Keeps the nearest input that reached its target. CW itself keeps the nearest that is merely wrong."""
+    """Keeps the nearest input that met the goal. CW itself ignores the target when it chooses."""
 
-    def __init__(self, images: Tensor, targets: Tensor) -> None:
-        self.images, self.targets, self.found = images, targets, images.clone()
+    def __init__(self, images: Tensor, labels: Tensor, targets: Tensor | None) -> None:
+        self.images, self.labels, self.targets, self.found = images, labels, targets, images.clone()
         self.distance = images.new_full((len(images),), torch.inf)
 
     def __call__(self, model: nn.Module, batch: Tensor) -> Tensor:
         logits = model(batch)
         distance = (batch.detach() - self.images).flatten(1).norm(dim=1)
-        better = (logits.argmax(1) == self.targets) & (distance < self.distance)
+        top = logits.argmax(1)
+        better = (top != self.labels if self.targets is None else top == self.targets) & (
+            distance < self.distance
+        )
         self.found[better], self.distance[better] = batch.detach()[better], distance[better]
         return logits
 
@@ -65,9 +70,11 @@ def run(
         aims = [None] * len(images) if targets is None else targets.split(1)
         singles = zip(images.split(1), labels.split(1), aims, strict=True)
         return torch.cat([run(stage, model, image, label, eps, aim, seed) for image, label, aim in singles])
+    if name == "CW" and "c" not in stage.settings:
+        return _cw_in_rounds(stage, model, images, labels, targets)
     if name == "JSMA" and targets is None:  # it would aim at the next class of an assumed ten
         targets = model(images).detach().scatter(1, labels[:, None], -torch.inf).argmax(1)
-    nearest = _Nearest(images, targets) if name == "CW" and targets is not None else None
+    nearest = _Nearest(images, labels, targets) if name == "CW" else None
     canvas, restore = _canvas(name, stage, images)
     for through, wanted in (
         (nearest, nearest is not None),
@@ -83,8 +90,24 @@ def run(
     if targets is not None:
         attack.set_mode_targeted_by_function(lambda images, labels: targets)
         labels = targets if name in _TARGETS_AS_LABELS else labels
-    found = attack(canvas, labels)
+    # In CW's tanh space a pixel of exactly 0 or 1 lies at infinity, and could never move.
+    found = attack(canvas.clamp(_INSIDE, 1 - _INSIDE) if name == "CW" else canvas, labels)
     return nearest.found if nearest else found if canvas is images else restore(found)
+
+
+def _cw_in_rounds(
+    stage: Stage, model: nn.Module, images: Tensor, labels: Tensor, targets: Tensor | None
+) -> Tensor:
+    """The library tries one constant, and its default breaks no sample of a robust model at any distance."""
+    found, rows = images.clone(), torch.arange(len(images), device=images.device)
+    for harder in _CW_ROUNDS:
+        this_round = Stage(stage.algorithm, {**harder, **stage.settings})
+        found[rows] = run(
+            this_round, model, images[rows], labels[rows], None, None if targets is None else targets[rows], 0
+        )
+        if not len(rows := rows[(found[rows] == images[rows]).flatten(1).all(1)]):
+            break
+    return found
 
 
 @functools.cache
@@ -98,7 +121,7 @@ def _class(name: str) -> Any:
 
 def _arguments(name: str, stage: Stage, images: Tensor, eps: float | None, seed: int) -> dict[str, Any]:
     taken = inspect.signature(_class(name)).parameters
-    ours = {"eps": eps, "max_epsilon": eps, "seed": seed}
+    ours: dict[str, Any] = {"eps": eps, "max_epsilon": eps, "seed": seed}
     arguments = {key: value for key, value in ours.items() if key in taken} | dict(stage.settings)
     if arguments.get("noise_type") == "gaussian":
         arguments["noise_type"] = "guassian"  # the library's spelling

@@ -34,6 +34,7 @@ DIFFERENCES = """\
 | APGDT | runs without the referee in L2 | all rows share the first row's step |
 | CW, EADL1, EADEN, UPGD with `loss: margin` | shifts the logits above 0 | their loss has no gradient on negative logits |
 | CW with a target | keeps the nearest example of the target class | the library keeps the nearest of any wrong class |
+| CW | starts black and white pixels just inside the range; without `c`, tries 1, 10, 100 and 10,000 on the samples still unbroken | such pixels cannot move in tanh space, and with `c: 1` a robust model is never broken |
 | DIFGSM, TIFGSM, Pixle, Square in L2 | pads the image for the attack; the model sees it unpadded | they crash on some sizes |
 | TIFGSM, PIFGSM, PIFGSMPP, Pixle | repeats a grey channel for the attack | they assume RGB |
 | JSMA without a target | aims at the second most likely class | the library aims at the next class of ten |

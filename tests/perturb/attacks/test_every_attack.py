@@ -1,5 +1,4 @@
 import inspect
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +36,6 @@ QUICK = {
     "LinearSearchBlendedUniformNoiseAttack": {"directions": 20},
     "Pixle": {"restarts": 2, "max_iterations": 3},
     "Square": {"n_queries": 150},
-    "Jitter": {"steps": 20, "std": 0},
     "L0BrendelBethgeAttack": {"steps": 2},
     "L1BrendelBethgeAttack": {"steps": 2},
     "LinfinityBrendelBethgeAttack": {"steps": 2},
@@ -207,11 +205,11 @@ def test_targeted_attacks_move_towards_the_target(row):
     }
     found = attack(row, model, images, labels, targets=targets, call=call)
     assert_sound(row, images, found)
-    if row.attack.access == "gradient" or call:
+    # Jitter's loss is flat while the target is unlikely, and a random search is slow.
+    if row.attack.access == "score" or row.name == "torchattacks.Jitter":
+        assert (model(found) - model(images)).gather(1, targets[:, None]).mean() > 0
+    elif row.attack.access == "gradient" or call:
         assert (model(found).argmax(1) == targets).sum() >= 3
-    elif row.attack.access == "score":
-        gain = (model(found) - model(images)).gather(1, targets[:, None])
-        assert gain.mean() > 0
 
 
 @each(CLASSES)
@@ -252,6 +250,16 @@ def test_minimum_norm_attacks_cross_the_boundary_at_the_closed_form_distance(nam
     assert (model(found).argmax(1) != labels).all()
     ratio = distance(images, found, "L2") / exact
     assert ratio.min() >= 1 and ratio.max() < (1.1 if "DeepFool" in name else 2)  # Newton steps overshoot
+
+
+def test_cw_breaks_a_model_of_small_logits_on_black_and_white_images():
+    model, images, _ = problem()
+    model.layer.weight.mul_(0.02)
+    model.layer.bias.zero_()
+    images = images.round()
+    labels = model(images).argmax(1)
+    found = attack(catalog.find("torchattacks.CW"), model, images, labels, {})
+    assert (model(found).argmax(1) != labels).all()
 
 
 def test_examples_are_the_plain_librarys_and_cost_no_further_pass():
@@ -458,9 +466,10 @@ def test_planning_an_attack_imports_no_torch():
     code = (
         "import sys; from rsweep import catalog; from rsweep.perturb.attacks import launch as l;"
         "row = catalog.find('torchattacks.PGD'); l.check(row, {'steps': 3}, {}, 'Linf', False, str);"
-        "l.stages(row, {}, 0.1, 'Linf', 10, 0); assert l.library_version(row); assert 'torch' not in sys.modules"
+        "l.stages(row, {}, 0.1, 'Linf', 10, 0); assert l.library_version(row);"
+        "assert 'torch' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ)
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_table_in_the_docs_is_the_catalogs():
