@@ -1,5 +1,6 @@
 """The columns of a cell: one row for each sample, in the order of its block, draw after draw."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 import polars as pl
@@ -65,13 +66,14 @@ def schema(task: Task) -> pl.Schema:
     )
 
 
-def complete(frame: pl.DataFrame, task: Task) -> pl.DataFrame:
+def complete(frame: pl.DataFrame, task: Task, also: Sequence[str] = ()) -> pl.DataFrame:
     """A frame with every column of a cell, in order and of the right type."""
     defaults = {"repeat": 0, "status": Status.OK.value, "how": How.DIRECT.value}
+    columns = frame.columns
     return frame.select(
         *(
-            (pl.col(name) if name in frame.columns else pl.lit(defaults.get(name))).cast(kind).alias(name)
+            (pl.col(name) if name in columns else pl.lit(defaults.get(name))).cast(kind).alias(name)
             for name, kind in schema(task).items()
         ),
-        *(pl.col(name) for name in frame.columns if name.startswith(OWN_METRIC)),
+        *(pl.col(name) for name in columns if name.startswith(OWN_METRIC) or name in also),
     )
