@@ -20,9 +20,13 @@ from rsweep.errors import RunError, SpecError
 from rsweep.execute.machine import Need
 from rsweep.spec.secrets import redact
 
-PRELOAD = ("ray", "torch", "rsweep.execute.ray_task", "rsweep.execute.shard")
+PRELOAD = ("ray", "torch", "rsweep.execute.ray_task", "rsweep.execute.job")
 
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # a dashboard would still report that statistics are off
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or, under `uv run`, Ray uploads the current folder
+}
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
 JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the entrypoint of a Ray job
 _LONGEST_FOLDER = 20  # Ray's sockets lie far below it, and a socket's path may have 103 bytes
