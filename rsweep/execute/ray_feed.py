@@ -123,6 +123,8 @@ class Feed:
         """Twice the room: no worker waits for the driver, and an autoscaler sees that more are wanted."""
         if room := self.room():
             self._had_room = time.monotonic()
+        elif self._is_local:
+            raise RunError("The local Ray has died. The same command goes on from here.")
         elif time.monotonic() - self._had_room > NO_NODE_SECONDS:
             raise RunError(
                 f"For {NO_NODE_SECONDS / 60:g} minutes no node has had {self._need}. "

@@ -20,6 +20,7 @@ from unittest import mock
 import psutil
 
 _SET_CHILD_SUBREAPER = 36
+_IDLE = 'sh -c "exec sleep 2147483647" agent'  # the shell swallows the flags that the scheduler appends
 _SYSTEM = {
     "enable_metrics_collection": False,
     "enable_core_worker_ray_event_to_aggregator": False,
@@ -86,7 +87,7 @@ def _lean_node(folder: str, cpus: int, gpus: int) -> Any:
         flags = dict(word.partition("=")[::2] for word in command)
         for agent in ("--dashboard_agent_command", "--runtime_env_agent_command"):
             if agent in flags:  # the scheduler insists on two processes and on hearing their ports
-                command[command.index(f"{agent}={flags[agent]}")] = f"{agent}=sleep 2147483647"
+                command[command.index(f"{agent}={flags[agent]}")] = f"{agent}={_IDLE}"
         if "--dashboard_agent_command" in flags:
             for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT"):
                 name = getattr(_raylet, f"{port}_PORT_NAME")
