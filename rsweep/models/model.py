@@ -64,10 +64,17 @@ class Model:
         self.forward_passes = self.backward_passes = 0
 
     @cached_property
+    def judge(self) -> Network:
+        """The reference's own layers and weights, in the quickest memory layout. It checks attacks' examples."""
+        if self.facts.shape is None or not self.facts.steady:
+            return self.reference
+        return prepare.laid_out(self.reference, self.facts.shape, self.device)
+
+    @cached_property
     def fast(self) -> Network:
         if self.facts.shape is None or not self.facts.steady:
             return self.reference
-        return prepare.faster(self.reference, self.facts.shape, self.device)
+        return prepare.faster(self.judge, self.facts.shape, self.device)
 
     def logits(self, images: Tensor, network: Network) -> Tensor:
         """One counted pass, with gradients if the images ask for them."""

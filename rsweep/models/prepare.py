@@ -16,26 +16,33 @@ CLOSE = 1e-4
 """Scores that differ by less than this share of the largest may be ordered differently by the two copies."""
 
 
-def faster(reference: Network, shape: tuple[int, ...], device: torch.device) -> Network:
-    """The reference with every speed-up that keeps its outputs; the reference itself if none does."""
-    if reference.dtype != torch.float32 or not any(isinstance(m, nn.Conv2d) for m in reference.modules()):
-        return reference
+def laid_out(reference: Network, shape: tuple[int, ...], device: torch.device) -> Network:
+    """The same layers and weights in the channels-last layout; the reference itself if that does not agree."""
+    return _if_it_agrees(_channels_last, reference, shape, device)
+
+
+def faster(network: Network, shape: tuple[int, ...], device: torch.device) -> Network:
+    """With batch norms folded in and, on a CPU, a quicker gradient through a convolution of grey images."""
+    fused = _if_it_agrees(_fuse, network, shape, device)
+    return _if_it_agrees(_quick_stem, fused, shape, device) if device.type == "cpu" else fused
+
+
+def _if_it_agrees(
+    step: Callable[[Network, Tensor], None], network: Network, shape: tuple[int, ...], device: torch.device
+) -> Network:
+    if network.dtype != torch.float32 or not any(isinstance(m, nn.Conv2d) for m in network.modules()):
+        return network
     images = torch.rand((2, *shape), generator=torch.Generator().manual_seed(0)).to(device)
-    best, expected = reference, None
-    steps: tuple[Callable[[Network, Tensor], None], ...] = (_fuse, _channels_last)
-    for step in steps:
-        try:
-            with torch.no_grad():
-                expected = reference(images) if expected is None else expected
-                step(candidate := copy.deepcopy(best), images[:1])
-                error = (candidate(images) - expected).abs().max()
-        except Exception as fault:  # such as a view() that needs the usual memory layout
-            if not is_sample_fault(fault):
-                raise
-            continue
-        if error <= CLOSE / 4 * expected.abs().max():
-            best = candidate
-    return best
+    try:
+        with torch.no_grad():
+            expected = network(images)
+            step(candidate := copy.deepcopy(network), images[:1])
+            error = (candidate(images) - expected).abs().max()
+    except Exception as fault:  # such as a view() that needs the usual memory layout
+        if not is_sample_fault(fault):
+            raise
+        return network
+    return candidate if error <= CLOSE / 4 * expected.abs().max() else network
 
 
 def _channels_last(network: Network, _: Tensor) -> None:
@@ -43,6 +50,43 @@ def _channels_last(network: Network, _: Tensor) -> None:
         if isinstance(module, nn.Conv2d):
             module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
     network.memory_format = torch.channels_last
+
+
+def _quick_stem(network: Network, _: Tensor) -> None:
+    for module in network.modules():
+        plain = (
+            type(module) is nn.Conv2d
+            and module.padding_mode == "zeros"
+            and not isinstance(module.padding, str)
+        )
+        if plain and module.in_channels == 1:
+            module.__class__ = _Stem
+
+
+class _Stem(nn.Conv2d):
+    """oneDNN pads a single channel to a whole vector, so most of its gradient pass is wasted."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (input.requires_grad and input.ndim == 4):
+            return super().forward(input)
+        output: Tensor = _StemGradient.apply(input, self)
+        return output
+
+
+class _StemGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, layer: nn.Conv2d) -> Tensor:
+        ctx.layer, ctx.size = layer, images.shape[2:]
+        return nn.Conv2d.forward(layer, images)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        layer = ctx.layer
+        weights = layer.weight.flatten(1).T.expand(len(upstream[0]), -1, -1)
+        patches = torch.bmm(weights, upstream[0].flatten(2))
+        return nn.functional.fold(
+            patches, ctx.size, layer.kernel_size, layer.dilation, layer.padding, layer.stride
+        ), None
 
 
 def _fuse(network: Network, images: Tensor) -> None:

@@ -153,7 +153,7 @@ class Attacker:
             return
         places, examples = places[legal], batches.take(examples, np.flatnonzero(legal)).clamp_(0, 1)
         with seeded(keys.seed(self.seed, "verify", eps, int(places[0]))):
-            answers = self.model.answer(examples, self.batch)
+            answers = self.model.answer(examples, self.batch, self.model.judge if self.shortcuts else None)
         attempt.examples[self._tensor(places)] = examples
         attempt.answers.put(places, answers)
         attempt.distance[places], attempt.stopped_early[places] = lengths[legal], early[legal]

@@ -33,7 +33,8 @@ def bisect(
     survives, breaks = np.full(len(rows), -1), np.full(len(rows), top + 1)
     tried = np.zeros((len(rows), top + 1), bool)
     # A break ends early and a survival costs the whole attack, so it pays to start a little high.
-    start = np.minimum(np.searchsorted(ladder, 1.25 * attacker.breaking_guess(rows)), top)
+    guess = attacker.breaking_guess(rows)
+    start = np.minimum(np.searchsorted(ladder, 1.25 * guess), top)
     wanted, failures = start.copy(), 0
     while (open_ := breaks - survives > 1).any():
         rung = int(np.bincount(wanted[open_]).argmax())  # the fullest batches first
@@ -52,6 +53,9 @@ def bisect(
     auditable = np.flatnonzero(others.any(1))
     for row in rng.choice(auditable, math.ceil(AUDITED_SHARE * len(auditable)), replace=False):
         checked[row, rng.choice(np.flatnonzero(others[row]))] = True
+    if len(auditable):  # and the one outcome that the guess doubts most
+        doubt = np.where(others, np.asarray(ladder) / np.maximum(guess, 1e-30)[:, None], -1)
+        checked[np.unravel_index(doubt.argmax(), doubt.shape)] = True
     for rung in np.flatnonzero(checked.any(0)).tolist():
         failures += int((~attack(rows[checked[:, rung]], rung).survived).sum())
     return Audit(int(checked.sum()), failures)

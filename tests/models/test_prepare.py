@@ -1,0 +1,42 @@
+import pytest
+import torch
+from torch import nn
+
+from rsweep.models import prepare
+from rsweep.models.built import Built
+from rsweep.models.network import Network
+
+CPU = torch.device("cpu")
+
+
+class Net(nn.Module):
+    def __init__(self, channels, twist):
+        super().__init__()
+        self.convolution, self.norm, self.twist = nn.Conv2d(channels, 4, 3, 2, 1), nn.BatchNorm2d(4), twist
+        self.head = nn.Linear(4 * 4 * 5, 3)
+        for values in (self.norm.running_mean, self.norm.running_var, self.norm.weight.data):
+            values.uniform_(0.5, 2)
+
+    def forward(self, x):
+        raw = self.convolution(x)
+        x = self.norm(raw.relu_() if self.twist == "in place" else raw).tanh()
+        x = x + raw if self.twist == "used twice" else x
+        return self.head(x.view(len(x), -1) if self.twist == "view" else x.flatten(1))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    ("twist", "fused"), [(None, True), ("view", True), ("in place", False), ("used twice", False)]
+)
+def test_the_fast_copy_has_the_reference_s_outputs_and_gradients(channels, twist, fused):
+    torch.manual_seed(0)
+    shape = (channels, 8, 9)
+    reference = Network(Built(Net(channels, twist)), None)
+    fast = prepare.faster(prepare.laid_out(reference, shape, CPU), shape, CPU)
+    images = torch.rand(5, *shape, requires_grad=True)
+    torch.testing.assert_close(fast(images), reference(images))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(net(images).square().sum(), images) for net in (fast, reference))
+    )
+    assert isinstance(fast.net.norm, nn.Identity) == fused
+    assert isinstance(reference.net.norm, nn.BatchNorm2d)
