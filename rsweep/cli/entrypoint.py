@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 
-def name_python() -> None:
-    """Ray calls this in the process that starts the job, whose PATH need not lead to Ray's own Python."""
-    os.environ["RSWEEP_PYTHON"] = sys.executable
+def enter_bundle() -> None:
+    """Go to where this node unpacked the job, which is where this file lies. Ray calls it in each worker."""
+    os.chdir(Path(__file__).parents[2])
 
 
 def run() -> None:
@@ -19,6 +19,7 @@ def run() -> None:
     from rsweep.cli import main
     from rsweep.execute import bundle
 
+    enter_bundle()
     orders = json.loads(Path(bundle.ORDERS).read_text())
     spec = bundle.with_secrets(orders["spec"], json.loads(os.environ.get(bundle.SECRETS, "[]")))
     _keep_tracking_off_this_folder(spec)
@@ -36,7 +37,7 @@ def _keep_tracking_off_this_folder(spec: dict[str, Any]) -> None:
     if not uri:
         spec["tracking"] = False
         print(
-            "warning: no MLflow server is named, and a store in the job's folder would vanish with it. "
+            "Warning: no MLflow server is named, and a store in the job's folder would vanish with it. "
             "Nothing is tracked; `rsweep log` adds the finished run to any store.",
             file=sys.stderr,
         )
@@ -44,7 +45,7 @@ def _keep_tracking_off_this_folder(spec: dict[str, Any]) -> None:
         file = Path(uri.removeprefix("sqlite:///"))
         if not (file.is_absolute() and file.parent.is_dir()):
             print(
-                f"error: node {os.uname().nodename} has no lasting folder for the tracking store {file}. "
+                f"Error: node {os.uname().nodename} has no lasting folder for the tracking store {file}. "
                 "Give an MLflow server with tracking.uri=http://HOST:5000, or tracking=false.",
                 file=sys.stderr,
             )

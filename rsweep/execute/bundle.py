@@ -20,8 +20,8 @@ from rsweep.spec import Spec, describe, dump
 from rsweep.spec.secrets import HIDDEN
 from rsweep.spec.types import DataSpec
 
-# Ray unpacks a job under another path on each node, and makes that the current folder. This one absolute
-# path therefore names the same file for the driver and for every worker.
+# Ray unpacks a job under another path on each node. The driver and every worker go into that folder, so this
+# one absolute path names the same file for all of them.
 ROOT = "/proc/self/cwd/files"
 ORDERS = "job.json"
 SECRETS = "RSWEEP_JOB_SECRETS"

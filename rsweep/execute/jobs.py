@@ -1,5 +1,6 @@
 """A cluster's sweeps, through the Ray Jobs API."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -17,8 +18,13 @@ from rsweep.spec.secrets import redact
 ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 SILENCE_SECONDS = 600.0  # how long `follow` bears a cluster that does not answer
 _OUTPUT = "rsweep_output"
+# PATH need not lead to the Python that runs Ray; the node's scheduler, the shell's grandparent, names that one.
 # The shell sees nothing that a user wrote, and `exec` lets the stop signal through.
-_ENTRYPOINT = 'exec "${RSWEEP_PYTHON:-python}" -m rsweep.cli.entrypoint'
+_ENTRYPOINT = (
+    r"""raylet=$(sed -n 's/^PPid:\s*//p' /proc/$PPID/status); """
+    r"""py=$(tr '\0' '\n' </proc/$raylet/cmdline | sed -n 's/^--python_worker_command=\(\S*\) .*/\1/p'); """
+    r"""[ -x "$py" ] || py=python; exec "$py" -P -m rsweep.cli.entrypoint"""
+)
 
 
 class _Silence(RunError):
@@ -52,12 +58,14 @@ class Jobs:
 
     def submit(self, name: str, archive: Path, output: str, variables: Mapping[str, str]) -> Submitted:
         stopping = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "30"}  # as Ctrl-C would
-        runtime_env = {
-            "working_dir": str(archive),
-            "env_vars": {**stopping, "PYTHONUNBUFFERED": "1", **variables},
-            "worker_process_setup_hook": "rsweep.cli.entrypoint.name_python",
-        }
         with _explained(self.address):
+            # Not as `working_dir`: each node that shares a disk with another would delete it and unpack anew.
+            uploaded = self._client._upload_package_if_needed(str(archive), False, is_file=True)
+            runtime_env = {
+                "py_modules": [uploaded],
+                "env_vars": {**stopping, "PYTHONUNBUFFERED": "1", **variables},
+                "worker_process_setup_hook": "rsweep.cli.entrypoint.enter_bundle",
+            }
             self._client.submit_job(
                 entrypoint=_ENTRYPOINT,
                 submission_id=name,
@@ -123,6 +131,8 @@ def connect(address: str | None, target: str | None = None) -> Iterator[Jobs]:
     address = _url(address or (target and address_of(target)) or _address_from_environment())
     with ray_session.imported({}):
         from ray.job_submission import JobSubmissionClient
+
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
 
         class Client(JobSubmissionClient):
             def _do_request(self, *arguments: Any, **named: Any) -> Any:
