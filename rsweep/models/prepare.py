@@ -1,12 +1,14 @@
 """A faster copy of an image network, used only where its outputs agree with the original's."""
 
 import copy
+import operator
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from rsweep.models.guard import is_sample_fault
@@ -22,9 +24,10 @@ def laid_out(reference: Network, shape: tuple[int, ...], device: torch.device) -
 
 
 def faster(network: Network, shape: tuple[int, ...], device: torch.device) -> Network:
-    """With batch norms folded in and, on a CPU, a quicker gradient through a convolution of grey images."""
-    fused = _if_it_agrees(_fuse, network, shape, device)
-    return _if_it_agrees(_quick_stem, fused, shape, device) if device.type == "cpu" else fused
+    """With batch norms folded in, less work for ReLUs and, on a CPU, a quicker gradient through a convolution of grey images."""
+    for step in (_fuse, _lean_relus, *([_quick_stem] if device.type == "cpu" else [])):
+        network = _if_it_agrees(step, network, shape, device)
+    return network
 
 
 def _if_it_agrees(
@@ -50,6 +53,38 @@ def _channels_last(network: Network, _: Tensor) -> None:
         if isinstance(module, nn.Conv2d):
             module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
     network.memory_format = torch.channels_last
+
+
+def _lean_relus(network: Network, _: Tensor) -> None:
+    """Pool before a ReLU, which gives the same from a quarter of the values, and else apply it in place."""
+    if any(module._forward_hooks or module._forward_pre_hooks for module in network.modules()):
+        return  # tracing would drop some of them
+    traced = fx.symbolic_trace(network.net)
+
+    def does(node: Any, module: type[nn.Module], *functions: Any) -> bool:
+        if isinstance(node, fx.Node) and node.op == "call_module":
+            return type(traced.get_submodule(str(node.target))) is module
+        return isinstance(node, fx.Node) and node.op.startswith("call_") and node.target in functions
+
+    for node in [node for node in traced.graph.nodes if does(node, nn.Identity)]:
+        node.replace_all_uses_with(node.args[0])
+        traced.graph.erase_node(node)
+    for relu in [
+        node for node in traced.graph.nodes if does(node, nn.ReLU, "relu", torch.relu, functional.relu)
+    ]:
+        source = relu.args[0]
+        if len(source.users) > 1 or not (does(source, nn.Conv2d) or does(source, nn.Linear, operator.add)):
+            continue
+        relu.op, relu.target, relu.args, relu.kwargs = "call_function", torch.relu_, (source,), {}
+        pool = next(iter(relu.users), None)
+        if pool and len(relu.users) == 1 and does(pool, nn.MaxPool2d, functional.max_pool2d):
+            pool.replace_input_with(relu, source)
+            pool.replace_all_uses_with(relu)
+            relu.args = (pool,)
+            pool.append(relu)
+    traced.recompile()
+    network.net = traced
+    network.eval()
 
 
 def _quick_stem(network: Network, _: Tensor) -> None:
@@ -84,7 +119,7 @@ class _StemGradient(torch.autograd.Function):
         layer = ctx.layer
         weights = layer.weight.flatten(1).T.expand(len(upstream[0]), -1, -1)
         patches = torch.bmm(weights, upstream[0].flatten(2))
-        return nn.functional.fold(
+        return functional.fold(
             patches, ctx.size, layer.kernel_size, layer.dilation, layer.padding, layer.stride
         ), None
 

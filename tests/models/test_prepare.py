@@ -20,13 +20,15 @@ class Net(nn.Module):
     def forward(self, x):
         raw = self.convolution(x)
         x = self.norm(raw.relu_() if self.twist == "in place" else raw).tanh()
+        x = nn.functional.max_pool2d((x + x).relu(), 3, 1, 1) if self.twist == "pooled" else x
         x = x + raw if self.twist == "used twice" else x
         return self.head(x.view(len(x), -1) if self.twist == "view" else x.flatten(1))
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize(
-    ("twist", "fused"), [(None, True), ("view", True), ("in place", False), ("used twice", False)]
+    ("twist", "fused"),
+    [(None, True), ("view", True), ("pooled", True), ("in place", False), ("used twice", False)],
 )
 def test_the_fast_copy_has_the_reference_s_outputs_and_gradients(channels, twist, fused):
     torch.manual_seed(0)
@@ -38,5 +40,9 @@ def test_the_fast_copy_has_the_reference_s_outputs_and_gradients(channels, twist
     torch.testing.assert_close(
         *(torch.autograd.grad(net(images).square().sum(), images) for net in (fast, reference))
     )
-    assert isinstance(fast.net.norm, nn.Identity) == fused
+    ran = []
+    for module in fast.modules():
+        module.register_forward_hook(lambda module, *_: ran.append(type(module)))
+    fast(images)
+    assert (nn.BatchNorm2d not in ran) == fused
     assert isinstance(reference.net.norm, nn.BatchNorm2d)
