@@ -1,5 +1,6 @@
 """From a data spec to a shuffled index of samples."""
 
+import fnmatch
 import hashlib
 import os
 from dataclasses import replace
@@ -72,6 +73,13 @@ def _stored_source(location: str, spec: DataSpec) -> Source:
         if len(parts) and (spec.input or not files["extension"].is_in(_sample_extensions()).any()):
             return table_source(read_parquet(location, parts.to_list()), spec)
         return folder_source(location, files, spec, by_folder(spec))
+    root, _, name = location.rpartition("/")
+    if "*" in name and storage.is_folder(root) and not storage.is_file(location):
+        files = list_files(root)
+        wanted = [path for path in files["path"] if "/" not in path and fnmatch.fnmatchcase(path, name)]
+        if not wanted:
+            raise DataError(f"{root}: no file matches {name}. Check data.source.")
+        return folder_source(root, files.filter(pl.col("path").is_in(wanted)), spec, by_folder=False)
     if not storage.is_file(location):
         raise DataError(f"{location}: there is no such file or folder. Check data.source.")
     ending = extension(location)
@@ -82,7 +90,6 @@ def _stored_source(location: str, spec: DataSpec) -> Source:
     if ending in records.SDF:
         return records.sdf_source(location, spec)
     if ending in _sample_extensions():
-        root, _, name = location.rpartition("/")
         return folder_source(
             root, pl.DataFrame({"path": [name], "extension": [ending]}), spec, by_folder=False
         )

@@ -1,5 +1,6 @@
 """Paths that no longer depend on the current folder. Nothing is opened here."""
 
+import importlib.machinery
 import os
 import re
 import unicodedata
@@ -30,6 +31,8 @@ def path(value: Any, at: At) -> Any:
         )
     if "${" in text:
         raise at.error("${…} is not filled in. Write the path out, or give it as an override.")
+    if text.startswith("package:"):
+        return _in_package(text.removeprefix("package:").strip(), at)
     if os.name != "nt" and not storage.is_uri(text):
         if re.match(r"[A-Za-z]:[\\/]", text):
             raise at.error(f"{shown(text)} is on a Windows drive. Give its path on this machine.")
@@ -81,6 +84,15 @@ def tracking_uri(value: Any, at: At) -> Any:
     if not storage.is_uri(text) and text.endswith((".db", ".sqlite", ".sqlite3")):
         return f"sqlite:///{path(text, at)}"
     return text if ":" in text or text.startswith("databricks") else path(text, at)
+
+
+def _in_package(text: str, at: At) -> str:
+    """`foolbox/data` is that folder of the installed package, which is found without being imported."""
+    name, _, inside = text.partition("/")
+    found = importlib.machinery.PathFinder.find_spec(name) if name.isidentifier() else None
+    if found is None or not found.submodule_search_locations:
+        raise at.error(f"no package {shown(name)} is installed. Write it as package:NAME/FOLDER.")
+    return storage.resolve(inside or ".", Path(next(iter(found.submodule_search_locations))))
 
 
 def _exists(relative: str, at: At) -> bool:
