@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import polars as pl
 
-from rsweep import analysis
+from rsweep import analysis, storage
 from rsweep.errors import RsweepError
 from rsweep.outputs import tables
 from rsweep.outputs.overview import Overview
 from rsweep.spec import redact, revise
 from rsweep.spec.types import Questions, Tracking
+from rsweep.store.folder import Folder
 from rsweep.store.stored import StoredRun
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Run", "open"]
 
-REPORT = "report.html"
+REPORT, RESULTS, VERDICTS = "report.html", "results.csv", "verdicts.json"
 T = TypeVar("T")
 _warn = logging.getLogger("rsweep").warning
 
@@ -147,6 +148,14 @@ def publish(run: Run, *, own_code: bool, tracking: Tracking | None) -> Published
     return Published(folder.path(REPORT), link)
 
 
+def withdraw(folder: Folder) -> None:
+    """Blank what `publish` wrote, so that a sweep that is stopped or killed shows no earlier model's pass."""
+    notice = "This run is being resumed, or was stopped. `rsweep report` says how far it is."
+    for name in (REPORT, RESULTS, VERDICTS):
+        if storage.is_file(folder.path(name)):
+            folder.put(name, json.dumps(notice).encode() if name == VERDICTS else notice.encode())
+
+
 def log(run: Run, tracking: Tracking) -> str:
     """Log a run to MLflow, and say where to look at it."""
     return _log(run, _tables(run) | {REPORT: report(run).encode(errors="replace")}, tracking)
@@ -154,8 +163,8 @@ def log(run: Run, tracking: Tracking) -> str:
 
 def _tables(run: Run) -> dict[str, bytes]:
     return {
-        "results.csv": tables.as_csv(run.results).encode(),
-        "verdicts.json": tables.as_json(run.verdicts).encode(),
+        RESULTS: tables.as_csv(run.results).encode(),
+        VERDICTS: tables.as_json(run.verdicts).encode(),
     }
 
 

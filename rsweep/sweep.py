@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
+
 from rsweep import results, storage
 from rsweep.errors import RunError, SpecError
 from rsweep.execute import plan, record, search, subjects, vetting
@@ -41,7 +43,12 @@ def run(
     `spec` is a path, a dict or a `Spec`; in the last two, the model and the data may be live objects. A sweep
     that ends incomplete raises `RunError` once everything else is saved.
     """
-    done, _ = sweep(load(spec, overrides), out, Options(executor, workers, address))
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):  # attacks need what the caller may have switched off
+        done, _ = sweep(load(spec, overrides), out, Options(executor, workers, address))
     if why := results.overview(done).incompleteness():
         raise RunError(f"{done.path}: {why}")
     return done
@@ -64,6 +71,8 @@ def fill(spec: Spec, out: str, options: Options) -> StoredRun:
         setup = set_up(spec, device, folder, write=True)
         work, quests = search.first_ladders(setup)
         driver = Driver(setup, folder, executor, record.opening(setup, before, device))
+        if before is not None:
+            patiently(lambda: results.withdraw(folder))
         try:
             driver.compute(work)
             search.search(driver, quests)
@@ -125,6 +134,6 @@ def _store_errors(out: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(
-            f"The sweep into {out} cannot go on: {redact(str(error)).rstrip('.')}. What was finished is kept; mend "
-            "the storage and run the same command again."
+            f"The sweep into {out} cannot go on: {redact(str(error)).rstrip('.')}. What was finished is "
+            "kept; mend the storage and run the same command again."
         ) from error

@@ -5,12 +5,13 @@ from rsweep.analysis.comparison import Comparison, compare
 from rsweep.analysis.export import outcomes
 from rsweep.analysis.levels import level_name
 from rsweep.analysis.reader import missing
-from rsweep.analysis.requirements import exit_code, verdicts
+from rsweep.analysis.requirements import check_answerable, exit_code, verdicts
 from rsweep.analysis.search import most_looks, next_levels
 from rsweep.analysis.table import results
 
 __all__ = [
     "Comparison",
+    "check_answerable",
     "check_questions",
     "compare",
     "exit_code",

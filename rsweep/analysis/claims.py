@@ -22,6 +22,11 @@ _OPENINGS = {
         False,
     ): "It is not settled whether the sensitivity of {model} to {what} is within the limit",
 }
+_CLEAN_OPENINGS = {
+    SATISFIED: "{model} meets the requirement on clean data",
+    VIOLATED: "{model} fails the requirement on clean data",
+    INCONCLUSIVE: "It is not settled whether {model} meets the requirement on clean data",
+}
 _QUANTITIES = {"max_drop": "the drop in {}", "min_retention": "the retention of {}"}
 
 
@@ -42,8 +47,9 @@ def claims(
     found = []
     for i, value in enumerate(judgement.values):
         where = "on all samples" if slicing.name == ALL else f"where {slicing.name} is {value}"
-        spread = f"{method} {_number(band.low[i])} to {_number(band.high[i])}, n = {judgement.found.n[i]:,}"
-        figure = f"{quantity} is {_number(band.estimate[i])} ({spread}) and must be {bound}"
+        estimate, low, high = (_number(x[i], criterion.limit) for x in (band.estimate, band.low, band.high))
+        spread = f"{method} {low} to {high}, n = {judgement.found.n[i]:,}"
+        figure = f"{quantity} is {estimate} ({spread}) and must be {bound}"
         reason = _plain(judgement.reason[i] or "")
         parts = (figure, reason, cases[i], *context)
         found.append(
@@ -53,6 +59,8 @@ def claims(
 
 
 def _opening(verdict: str, condition: Condition) -> str:
+    if condition.kind is None:
+        return _CLEAN_OPENINGS[verdict].format(model=condition.model)
     what = _plain(condition.summary) or condition.algorithm
     if condition.algorithm not in what and condition.algorithm != condition.norm:
         what += f" ({condition.algorithm})"
@@ -113,11 +121,19 @@ def _cases(reader: Reader, judgement: Judgement, pair: Pair, slicing: Slicing) -
             else "count as wrong"
         )
         found[value].append(f"{failures[value]:,} failed{f' ({listed})' if listed else ''} and {fate}")
-    return [", and ".join(cases) or "no failure case was seen" for cases in found]
+    nothing = "no failure case was seen" if pair.condition.kind else ""
+    return [", and ".join(cases) or nothing for cases in found]
 
 
-def _number(value: float) -> str:
-    return "unknown" if np.isnan(value) else "unbounded" if np.isinf(value) else f"{value:.4g}"
+def _number(value: float, limit: float) -> str:
+    """Two or three digits, and more only where rounding would hide which side of the limit it is on."""
+    if not np.isfinite(value):
+        return "unknown" if np.isnan(value) else "unbounded"
+    for digits in range(2 if abs(value) < 0.1 else 3, 10):
+        rounded = float(f"{value:.{digits}g}")
+        if np.sign(rounded - limit) == np.sign(value - limit):
+            break
+    return f"{rounded + 0.0:.10g}"
 
 
 def _plain(text: str) -> str:

@@ -45,6 +45,7 @@ class Comparison:
     table: pl.DataFrame
     regressed: pl.DataFrame
     not_comparable: list[str]
+    blind: bool = False  # b lacks one of a's conditions, or an attack on it is suspect: a regression may hide
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,9 @@ def compare(
     harm = pl.when(pl.col("direction") == "higher").then(-pl.col("difference")).otherwise("difference")
     regression = ((harm > 0) & (adjusted < 1 - questions.ci.level)).fill_null(False)
     rows = rows.with_columns(p_holm=adjusted, regression=regression)
-    return Comparison(
-        first.name, second.name, rows, table.stacked(regressed, REGRESSED), list(dict.fromkeys(remarks))
-    )
+    blind = bool(ours.keys() - theirs.keys()) or any(_suspicions(second))
+    lost = table.stacked(regressed, REGRESSED)
+    return Comparison(first.name, second.name, rows, lost, list(dict.fromkeys(remarks)), blind)
 
 
 def _parties(

@@ -1,6 +1,6 @@
 """The verdicts: one row for each requirement, model, algorithm, level and slice value."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from rsweep.analysis.measures import DISTANCES
 from rsweep.analysis.reader import Reader, missing
 from rsweep.analysis.slices import ALL
 from rsweep.catalog import Level
+from rsweep.catalog.metrics import Task
 from rsweep.errors import SpecError, suggest
 from rsweep.spec.types import Questions, Requirement
 from rsweep.store.manifest import WORST_CASE, Condition
@@ -71,7 +72,7 @@ def exit_code(run: StoredRun, verdicts: pl.DataFrame) -> int:
 def ladders(reader: Reader, requirement: Requirement) -> list[list[Condition]]:
     """The conditions of each model and algorithm that a requirement is about."""
     manifest = reader.run.manifest
-    found = [c for c in manifest.conditions if c.kind]
+    found = list(manifest.conditions)
     if requirement.assessor == WORST_CASE:
         found = [
             c for m in manifest.models for c in worst_case.conditions(manifest, reader.questions, m.name)
@@ -94,6 +95,23 @@ def ladders(reader: Reader, requirement: Requirement) -> list[list[Condition]]:
     return list(grouped.values())
 
 
+def check_answerable(
+    questions: Questions,
+    conditions: Sequence[Condition],
+    task: Task,
+    labelled: bool,
+    where: Callable[..., str],
+) -> None:
+    """Refuse, before a sweep, a requirement on a metric that its conditions can never give."""
+    for index, requirement in enumerate(questions.requirements):
+        metric = asked.metric_of(requirement, questions, task, labelled)
+        for c in (c for c in conditions if c.assessor == requirement.assessor):
+            if requirement.algorithm in (None, *_names(c, "algorithm")) and (
+                reason := asked.inapplicable(metric, c, paired=True) or asked.falsified(metric, c, questions)
+            ):
+                raise SpecError(f"{where('requirements', index)}: {reason.rstrip('.')}.")
+
+
 def _names(condition: Condition, key: str) -> list[str]:
     name = getattr(condition, key)
     if key != "algorithm":
@@ -113,10 +131,12 @@ def _of_ladder(
         and number(level) is not None
         and not any(same(c.level, level) for c in ladder)
     ):
+        # Any eps is a threshold on its distances, but rival attacks challenge only the eps of a ladder.
+        ladder = [c for c in ladder if c.level is not None]
         ladder = [
             *ladder,
-            first.model_copy(update={"level": level}),
-        ]  # any eps is a threshold on its distances
+            first.model_copy(update={"level": level, "checked": first.checked and bool(ladder)}),
+        ]
     wanted = [level is None or same(c.level, level) for c in ladder]
     looks = [
         _look(reader, criterion, condition, shown) for condition, shown in zip(ladder, wanted, strict=True)

@@ -69,7 +69,7 @@ def row(name: str, target: str, kind: Kind, attack: Attack, summary: str = "an a
         kind,
         ("image",),
         target,
-        _LEVELS[attack.norm],
+        replace(_LEVELS[attack.norm], optional=kind is Kind.MINIMUM),
         summary,
         "a change this small is assumed to keep the label",
         concerns=("adversarial",) if name in RECOMMENDED else (),

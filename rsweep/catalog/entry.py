@@ -41,6 +41,10 @@ class Levels:
     free: bool = False  # any number or text, taken in the order given
     optional: bool = False  # the algorithm also runs without a level
 
+    def __post_init__(self) -> None:
+        # Rows write whole levels as integers, which pydantic warns about when it saves a manifest.
+        object.__setattr__(self, "default", tuple(float(x) if type(x) is int else x for x in self.default))
+
     @classmethod
     def share(cls, meaning: str, *default: float) -> "Levels":
         """Levels from 0, which changes nothing, to 1, which changes everything."""
@@ -86,10 +90,11 @@ class Attack:
 class Algorithm:
     """One row of the catalog.
 
-    A transform's `target` is "module:function". It is called as `function(batch, level, seeds, **constructor)`
-    with one seed for each sample, or with `per_sample` as `function(sample, level, rng, **constructor)`. Its
-    keyword-only parameters are the constructor arguments that a spec may give. A batched transform may return
-    an iterator of batches, of which each sample's worst is scored.
+    A transform's `target` is "module:function". It is called as
+    `function(batch, level, seeds, **constructor)` with one seed for each sample, or with `per_sample` as
+    `function(sample, level, rng, **constructor)`. Its keyword-only parameters are the constructor arguments
+    that a spec may give. A batched transform may return an iterator of batches, of which each sample's worst
+    is scored.
     """
 
     name: str

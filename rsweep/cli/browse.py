@@ -23,9 +23,8 @@ def list_algorithms(word: str) -> None:
             click.echo(line)
             shown += 1
     if not shown:
-        raise SpecError(
-            f'No algorithm matches "{word}".{suggest(word, (n.partition(".")[2] for n in catalog.algorithms()))}'
-        )
+        bare = (name.partition(".")[2] for name in catalog.algorithms())
+        raise SpecError(f'No algorithm matches "{word}".{suggest(word, bare)}')
 
 
 @click.command()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rsweep.results import Run
     from rsweep.store.stored import StoredRun
 
-INCOMPLETE, VIOLATED = 1, 3
+INCOMPLETE, VIOLATED, INCONCLUSIVE = 1, 3, 4
 
 
 def _format(*choices: str) -> Any:
@@ -88,7 +88,12 @@ def check(ctx: click.Context, folder: str, overrides: tuple[str, ...], form: str
 @click.argument("first", metavar="A")
 @click.argument("rest", metavar="[B] [OVERRIDE]...", nargs=-1)
 @_format("table", "csv", "json")
-@click.option("--fail-on-regression", is_flag=True, help="Exit with 3 if B is significantly worse anywhere.")
+@click.option(
+    "--fail-on-regression",
+    is_flag=True,
+    help="Exit with 3 if B is significantly worse anywhere; with 4 if B lacks one of A's conditions, or an "
+    "attack on B is suspect.",
+)
 @click.option("--regressed", metavar="FILE", help="Write the samples that B lost as .csv or .parquet.")
 @click.pass_context
 def compare(
@@ -122,7 +127,12 @@ def compare(
         tables.export(comparison.regressed.lazy(), regressed)
     runs = {run.folder.location: run for run in (a, b)}.values()
     code = max(_completeness(results.Run(run)) for run in runs)
-    ctx.exit(VIOLATED if fail_on_regression and comparison.table["regression"].any() else code)
+    if fail_on_regression and comparison.table["regression"].any():
+        ctx.exit(VIOLATED)
+    if fail_on_regression and comparison.blind and not code:
+        click.echo("No regression was seen, but one may hide in what is not comparable.", err=True)
+        ctx.exit(INCONCLUSIVE)
+    ctx.exit(code)
 
 
 @click.command()

@@ -102,12 +102,14 @@ def plan(spec: str, overrides: tuple[str, ...], out: str | None, workers: int | 
     click.echo(f"\n{outlook.samples:,} samples, {conditions:,} conditions beside the clean pass")
     done = len(todo.cells) - len(todo.missing)
     click.echo(
-        f"{len(todo.cells):,} cells: {done:,} already done, {len(todo.missing):,} to compute in {len(todo.shards):,} shards"
+        f"{len(todo.cells):,} cells: {done:,} already done, {len(todo.missing):,} to compute "
+        f"in {len(todo.shards):,} shards"
     )
     if todo.shards:
         count = min(workers or outlook.workers, len(todo.shards))
         click.echo(
-            f"Estimated time: {'at least' if cost.at_least else 'about'} {_duration(cost.worker_seconds / count)} on "
+            f"Estimated time: {'at least' if cost.at_least else 'about'} "
+            f"{_duration(cost.worker_seconds / count)} on "
             f"{count} {outlook.device} worker{'s' * (count > 1)}, after start-up"
         )
     if outlook.searches:
@@ -115,12 +117,15 @@ def plan(spec: str, overrides: tuple[str, ...], out: str | None, workers: int | 
 
 
 def _sweep(spec: "Spec", out: str | None, options: "Options") -> "tuple[Run, Published]":
+    import atexit
+    import gc
     import signal
     import threading
 
     if threading.current_thread() is threading.main_thread():  # a scheduler stops a job with SIGTERM
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+    atexit.register(gc.freeze)  # a last collection over torch's objects would take a second or two
     try:
         from rsweep import sweep
 

@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from rsweep import catalog
@@ -75,6 +76,7 @@ class Driver:
         self._checked: set[str] = set()
         self._verified: set[str] = set()
         self._cells: set[str] = set()
+        self._reused = 0
         self._sample_sets = dict(opening.sample_sets)
         self._started = time.perf_counter()
         self._worker_seconds, self._workers = 0.0, 0
@@ -88,20 +90,23 @@ class Driver:
         for source in self.setup.sources:
             if source.key in {rung.condition.samples for ladder in work for rung in ladder.rungs}:
                 self._sample_sets[source.key] = source.record
-                patiently(lambda source=source: self.folder.put_samples(source.key, source.samples))  # type: ignore[misc]
+                patiently(partial(self.folder.put_samples, source.key, source.samples))
         self.save("running")
         todo = patiently(
             lambda: plan.plan(self.setup, work, self.folder, self.executor.workers, self._verified)
         )
+        self._reused += len(todo.cells - todo.missing - self._cells)
         self._cells |= todo.cells
         if todo.shards:
             self._run(job_for(self.setup, work, self.folder.location), todo.shards)
-        refuted = [ladder for ladder in work if not patiently(lambda ladder=ladder: self._review(ladder))]  # type: ignore[misc]
+        refuted = [ladder for ladder in work if not patiently(partial(self._review, ladder))]
         if refuted:
-            self.ladders = [
-                ladder for ladder in self.ladders if not any(ladder is other for other in refuted)
-            ]
-            self.compute([ladders.without_bisect(self.setup, ladder) for ladder in refuted])
+            self.replace(refuted, [ladders.without_bisect(self.setup, ladder) for ladder in refuted])
+
+    def replace(self, old: Sequence[Ladder], new: Sequence[Ladder]) -> None:
+        """Take ladders out of the sweep, and compute others in their place."""
+        self.ladders = [ladder for ladder in self.ladders if not any(ladder is other for other in old)]
+        self.compute(new)
 
     def save(self, state: str, patient: bool = True) -> StoredRun:
         """Publish the manifest as things stand."""
@@ -133,9 +138,11 @@ class Driver:
             "effort": self._effort(),
         }
         manifest = self.opening.model_copy(update=changes)
-        patiently(lambda: self.folder.put_manifest(manifest)) if patient else self.folder.put_manifest(
-            manifest
-        )
+        publish = partial(self.folder.put_manifest, manifest)
+        if patient:
+            patiently(publish)
+        else:
+            publish()
         return StoredRun(self.folder, manifest)
 
     def _run(self, job: SweepJob, shards: Sequence[plan.BlockShard]) -> None:
@@ -182,8 +189,8 @@ class Driver:
         message = f"{attacked:,} inferred outcomes were attacked directly, and all held."
         if contradicted:
             message = (
-                f"{contradicted:,} attacks failed or broke a sample that had survived a larger eps, so nothing is "
-                "inferred: the full ladder was run."
+                f"{contradicted:,} attacks failed or broke a sample that had survived a larger eps, so "
+                "nothing is inferred: the full ladder was run."
             )
         self.findings.append(_finding(ladder.first, "bisect_audit", message, suspect=False))
         return not contradicted
@@ -202,7 +209,7 @@ class Driver:
             workers=self._workers,
             busy=min(1.0, busy / self._worker_seconds) if self._worker_seconds else 0.0,
             cells_computed=computed,
-            cells_reused=len(self._cells & self._verified),
+            cells_reused=self._reused,
             outcomes=sum(receipt.outcomes for receipt in self._receipts),
             forward_passes=sum(receipt.forward_passes for receipt in self._receipts),
             backward_passes=sum(receipt.backward_passes for receipt in self._receipts),

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rsweep import analysis, catalog, data, usercode
+from rsweep import analysis, catalog, usercode
 from rsweep.catalog import Algorithm, Kind, Level
-from rsweep.errors import SpecError, suggest
+from rsweep.errors import SpecError
+from rsweep.execute import attack_inputs
 from rsweep.execute.setup import Setup
 from rsweep.execute.vetting import norm_of
 from rsweep.models.identity import with_contents
@@ -19,6 +20,7 @@ from rsweep.perturb.attacks import launch
 from rsweep.perturb.attacks.launch import Stage
 from rsweep.perturb.transforms import Transform
 from rsweep.spec import settings_at
+from rsweep.spec.ladders import levels_of
 from rsweep.spec.types import Assessor, Interval
 from rsweep.store import keys
 from rsweep.store.manifest import CLEAN, WORST_CASE, Condition
@@ -121,6 +123,13 @@ def without_bisect(setup: Setup, made: Ladder) -> Ladder:
     return ladder(setup, first.model, first.assessor, rows, levels, looks=first.looks, trust_bisect=False)
 
 
+def with_check(setup: Setup, made: Ladder) -> Ladder:
+    """An attack's ladder, with the checks after the sweep if the spec has them on."""
+    about = [[r.condition.key, r.condition.level, r.required] for r in made.rungs]
+    key = keys.key("k", setup.subjects[made.first.model].key, setup.source.blocks[0].key, about)
+    return replace(made, check=f"checks/{key}.json" if setup.spec.checks else None)
+
+
 def reach_warnings(made: Ladder) -> list[str]:
     """Whether a fixed step size falls short of the largest budget."""
     top = made.rungs[-1]
@@ -146,10 +155,10 @@ def _condition(
         samples=setup.source.key,
         kind=rows[0].kind,
         norm=norm_of(assessor, rows[0]) if attack else None,
-        targeted=assessor.target is not None,
+        targeted=attack_inputs.is_targeted(assessor),
         repeats=assessor.repeats,
         settings=with_contents(settings_at(assessor.constructor, level)),
-        levels=catalog.find("any:attack", norm_of(assessor, rows[0])).levels if attack else rows[0].levels,
+        levels=levels_of(rows[0], assessor.norm),
         summary=", then ".join(row.summary for row in steps) if len(rows) == 1 else "several attacks in turn",
         label_note=assessor.label_preserving or "; ".join(dict.fromkeys(row.label_note for row in steps)),
         preserves_label=bool(assessor.label_preserving) or all(row.preserves_label for row in steps),
@@ -173,9 +182,8 @@ def _with_transforms(setup: Setup, made: Ladder, rung: Rung, row: Algorithm) -> 
     chain = [(row, level, assessor.constructor)]
     for step in assessor.then:
         if len(step.levels) > 1 and level not in assessor.levels:
-            raise SpecError(
-                f"{spec.where('robustness', condition.assessor, 'then')}: a search needs one level for each step."
-            )
+            where = spec.where("robustness", condition.assessor, "then")
+            raise SpecError(f"{where}: a search needs one level for each step.")
         own = step.levels[assessor.levels.index(level) if len(step.levels) > 1 else 0]
         chain.append((catalog.find(step.algorithm), own, step.constructor))
     transforms = tuple(
@@ -202,7 +210,8 @@ def _with_transforms(setup: Setup, made: Ladder, rung: Rung, row: Algorithm) -> 
 def _with_attacks(setup: Setup, made: Ladder, rows: Sequence[Algorithm], trust_bisect: bool) -> Ladder:
     spec, name, subject = setup.spec, made.first.assessor, setup.subjects[made.first.model]
     assessor, mode = spec.robustness[name], _mode(setup, made, rows[0], trust_bisect)
-    made = _with_call(setup, replace(made, target=_target(setup, name)), assessor.call)
+    call, by_row = attack_inputs.call_arguments(setup, subject.name, assessor.call)
+    made = replace(made, target=attack_inputs.target(setup, name), call=call, call_by_row=by_row)
     shared = [
         [_identity(row) for row in rows],
         with_contents([made.target, dict(made.call), dict(made.call_by_row)]),
@@ -229,9 +238,7 @@ def _with_attacks(setup: Setup, made: Ladder, rows: Sequence[Algorithm], trust_b
         rungs[position] = _changed(
             rung, key=keys.key("c", shared, contents[position], rests_on), shortcuts=mode
         )
-    about = [[r.condition.key, r.condition.level, r.required] for r in rungs]
-    check = f"checks/{keys.key('k', subject.key, setup.source.blocks[0].key, about)}.json"
-    return replace(made, rungs=tuple(rungs), check=check if spec.checks else None)
+    return with_check(setup, replace(made, rungs=tuple(rungs)))
 
 
 def _mode(setup: Setup, made: Ladder, row: Algorithm, trust_bisect: bool) -> Mode:
@@ -258,54 +265,6 @@ def _is_required(setup: Setup, name: str, level: Level) -> bool:
         if isinstance(at, float) and isinstance(level, float)
     )
     return None in named or any(close)
-
-
-def _target(setup: Setup, name: str) -> int | str | np.ndarray | None:
-    given: Any = setup.spec.robustness[name].target
-    where = setup.spec.where("robustness", name, "target")
-    names, count = setup.source.dataset.class_names or (), setup.classes.count or 2
-    if given is None or given in ("random", "least_likely"):
-        call = setup.spec.robustness[name].call
-        given = next((call[key] for key in _TARGET_KEYS if key in call), given)
-        if not isinstance(given, Mapping):
-            return None if given is None else str(given)
-        given = data.read_values(given["source"], given.get("n_samples")).reshape(-1).tolist()
-
-    def index(one: Any) -> int:
-        if isinstance(one, str) and one in names:
-            return names.index(one)
-        if isinstance(one, int | float) and one in range(count):
-            return int(one)
-        raise SpecError(f"{where}: the model has no class {one!r}.{suggest(str(one), names)}")
-
-    if not isinstance(given, list) or len(given) == 1:
-        return index(given[0] if isinstance(given, list) else given)
-    if (targets := setup.per_sample([index(one) for one in given])) is None:
-        raise SpecError(
-            f"{where}: {len(given):,} targets for {setup.source.dataset.total:,} samples. Give one, or one each."
-        )
-    return targets
-
-
-_TARGET_KEYS = ("target_labels", "target_classes")
-
-
-def _with_call(setup: Setup, made: Ladder, call: Mapping[str, Any]) -> Ladder:
-    by_row: dict[str, np.ndarray] = {}
-    framing = setup.subjects[made.first.model].facts.framing
-
-    def loaded(value: Any) -> Any:
-        if isinstance(value, Mapping) and "source" in value:
-            return data.read_values(value["source"], value.get("n_samples"), framing)
-        return {key: loaded(part) for key, part in value.items()} if isinstance(value, Mapping) else value
-
-    whole = {key: loaded(value) for key, value in call.items() if key not in _TARGET_KEYS}
-    for key, value in list(whole.items()):
-        if isinstance(value, np.ndarray) and (ordered := setup.per_sample(value)) is not None:
-            by_row[key] = ordered
-            del whole[key]
-    rungs = tuple(_changed(rung, targeted=made.target is not None) for rung in made.rungs)
-    return replace(made, rungs=rungs, call=whole, call_by_row=by_row)
 
 
 def _identity(row: Algorithm, library: bool = False) -> list[Any]:

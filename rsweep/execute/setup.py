@@ -77,8 +77,8 @@ def set_up(spec: Spec, device: str, folder: Folder, write: bool) -> Setup:
         same_task = other.subject.facts.task == first.subject.facts.task
         if not same_task or not other.dataset.index["label"].equals(first.dataset.index["label"]):
             raise ModelError(
-                f'"{first.subject.name}" and "{other.subject.name}" differ in their task or in the order of their '
-                "classes, so they cannot share a sweep. Run them apart."
+                f'"{first.subject.name}" and "{other.subject.name}" differ in their task or in the order '
+                "of their classes, so they cannot share a sweep. Run them apart."
             )
         vetting.vet_fit(spec, other.subject, other.dataset)
     shapes = [one.subject.facts.shape for one in examined if one.subject.facts.shape]
@@ -106,6 +106,6 @@ def _check_sample_names(setup: Setup) -> None:
         names = assessor.runtime.sample_names
         if names is not None and setup.per_sample(names) is None:
             raise SampleNamesLengthError(
-                f"{setup.spec.where('robustness', name, 'runtime', 'sample_names')}: {len(names):,} names for "
-                f"{setup.source.dataset.index.height:,} samples. Give one for each sample."
+                f"{setup.spec.where('robustness', name, 'runtime', 'sample_names')}: {len(names):,} names "
+                f"for {setup.source.dataset.index.height:,} samples. Give one for each sample."
             )

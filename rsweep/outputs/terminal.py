@@ -49,6 +49,9 @@ def add(made: Table, *cells: str, style: str = "") -> None:
 
 def put(out: Console, made: Table) -> None:
     """Where the numbers leave the text no room, intervals go on a second line. No digit is ever cut."""
+    needed = sum(max(len(str(cell)) for cell in (one.header, *one.cells)) + 2 for one in made.columns) - 2
+    if needed > out.width:  # narrower gaps read better than folded names
+        made.padding = (0, 0, 0, 0)
     numbers = [column for column in made.columns if column.no_wrap]
     widths = [max(len(str(cell)) for cell in (column.header, *column.cells)) + 2 for column in numbers]
     if sum(widths) > out.width - 10:
@@ -64,6 +67,7 @@ def more(out: Console, total: int, shown: int, where: str) -> None:
 
 def print_run(overview: Overview, out: Console) -> None:
     """Results, failures, and last what matters most: findings and verdicts."""
+    _ = overview.results, overview.verdicts  # a refusal comes before any output
     say(out, f"{overview.manifest.name}: {overview.size()}", "bold")
     say(out, f"In brackets: {overview.method()}.", "dim")
     _print_results(overview, out)

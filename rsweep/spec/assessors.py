@@ -119,13 +119,25 @@ def _norm(value: Any, at: At) -> Norm:
 
 def _norm_in_use(found: dict[str, Any], at: At, rows: Sequence[Algorithm], norm: Norm | None) -> Norm | None:
     """`constructor: {norm: L2}` changes what eps means, so it must also be the norm that is checked."""
-    if "norm" not in found["constructor"] or not all(r.attack and not catalog.is_own(r) for r in rows):
+    if not all(row.attack and not catalog.is_own(row) for row in rows):
         return norm
-    inner = _norm(found["constructor"]["norm"], at / "constructor" / "norm")
-    if norm not in (None, inner):
-        raise (at / "norm").error(f"is {norm}, but constructor.norm is {inner}. Keep one.")
-    found["constructor"]["norm"] = inner  # the libraries take any other spelling for another norm
-    return inner
+    constructor = found["constructor"]
+    for key in ("norm", "distance", "constraint"):  # the last two are foolbox's
+        if constructor.get(key) is None:
+            continue
+        word = (
+            str(constructor[key])
+            .removesuffix(" distance")
+            .removeprefix("foolbox.")
+            .removeprefix("distances.")
+        )
+        inner = _norm(word, at / "constructor" / key)
+        if norm not in (None, inner):
+            raise (at / "constructor" / key).error(
+                f"is {inner}, but the assessor's norm is {norm}. Keep one."
+            )
+        norm = constructor[key] = inner  # the libraries take any other spelling for another norm
+    return norm
 
 
 def _check_options(found: dict[str, Any], at: At, rows: Sequence[Algorithm], norm: Norm | None) -> None:

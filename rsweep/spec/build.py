@@ -138,7 +138,8 @@ def _check_level(requirement: Requirement, at: At, spec: Spec) -> None:
     if requirement.level is None or requirement.level in ladder:
         return
     searching = spec.search if requirement.search is None else requirement.search
-    if not searching or requirement.assessor == "worst_case":
+    any_eps = all(row.kind is catalog.Kind.MINIMUM for assessor in assessors for row in assessor.rows())
+    if not (searching or any_eps) or requirement.assessor == "worst_case":
         advice = "Add it to the assessor, or choose one of them."
         raise (at / "level").error(f"{not_on_ladder(requirement.level, ladder)} {advice}")
     read_level(requirement.level, at / "level", assessors[0].rows(), assessors[0].norm)

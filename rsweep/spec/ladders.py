@@ -1,10 +1,11 @@
 """Ladders of levels: found under any of their names, checked against the catalog, mildest first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rsweep import catalog
-from rsweep.catalog import Algorithm, Kind, Level, Levels, Norm
+from rsweep.catalog import Algorithm, Level, Levels, Norm
 from rsweep.errors import suggest
 from rsweep.spec import limits
 from rsweep.spec.arithmetic import as_written, is_arithmetic, names_level, number
@@ -21,8 +22,9 @@ def ladder_key(row: Algorithm) -> str:
 
 def levels_of(row: Algorithm, norm: Norm | None) -> Levels | None:
     """What the levels mean. An attack that is run in another norm has that norm's."""
-    if row.attack and norm and norm != row.attack.norm:
-        return catalog.find("any:attack", norm).levels
+    if row.attack and row.levels and norm and norm != row.attack.norm:
+        other = catalog.find("any:attack", norm).levels
+        return other and replace(other, optional=row.levels.optional)
     return row.levels
 
 
@@ -109,7 +111,7 @@ def mildest_first(ladder: list[Level], at: At, rows: Sequence[Algorithm], norm: 
 
 
 def _refuse_if_needed(row: Algorithm, levels: Levels | None, at: At) -> None:
-    if levels is None or levels.optional or row.kind is Kind.MINIMUM:
+    if levels is None or levels.optional:
         return
     proposal = ", ".join(map(as_written, levels.default or levels.choices)) or "…"
     raise at.error(f"{row.name} needs levels ({levels.meaning}). Add `{ladder_key(row)}: [{proposal}]`.")
