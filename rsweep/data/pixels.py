@@ -149,12 +149,15 @@ def _frame(image: Image.Image, framing: Framing) -> Image.Image:
         image = image.resize((width, height), Image.Resampling[framing.interpolation.upper()])
     if framing.size is None or (height, width) == tuple(framing.size):
         return image
-    top, left = _crop_start(height, framing.size[0]), _crop_start(width, framing.size[1])
+    down = framing.crop_rounds_down
+    top, left = _crop_start(height, framing.size[0], down), _crop_start(width, framing.size[1], down)
     return image.crop((left, top, left + framing.size[1], top + framing.size[0]))
 
 
-def _crop_start(length: int, wanted: int) -> int:
-    return round((length - wanted) / 2) if length >= wanted else -((wanted - length) // 2)
+def _crop_start(length: int, wanted: int, down: bool) -> int:
+    if length < wanted:
+        return -((wanted - length) // 2)
+    return (length - wanted) // 2 if down else round((length - wanted) / 2)
 
 
 def with_channels(images: np.ndarray, channels: int) -> np.ndarray:

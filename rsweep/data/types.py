@@ -22,6 +22,7 @@ class Framing:
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     channels: Literal[1, 3] | None = None  # None: as the data has them
     decoder: Literal["pillow", "opencv", "pillow_draft"] = "pillow"
+    crop_rounds_down: bool = False  # as Hugging Face splits an odd margin; torchvision rounds to even
 
 
 @dataclass(frozen=True)

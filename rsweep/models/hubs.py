@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -61,7 +62,7 @@ def huggingface_model(name: str, spec: ModelSpec) -> Built:
         raise ModelError(f"hf:{name} scales pixels in a way of its own. Wrap it in a file.py:factory.")
     names = [net.config.id2label[index] for index in range(net.config.num_labels)]
     config = {key: value for key, value in net.config.to_dict().items() if not key.startswith("_")}
-    framing = _framing(name, steps, getattr(net.config, "num_channels", 3))
+    framing = replace(_framing(name, steps, getattr(net.config, "num_channels", 3)), crop_rounds_down=True)
     return Built(net, framing, mean, std, _classes(names, len(names)), identity=repr(config))
 
 
