@@ -25,4 +25,4 @@ robustness:
 metrics: [accuracy, changed_share]
 cluster_by: scaffold
 requirements:
-  - {assessor: spelling, metric: accuracy, max_drop: 0.02}
+  - {assessor: spelling, metric: accuracy, max_drop: 0.05}

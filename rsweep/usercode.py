@@ -5,11 +5,15 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rsweep.errors import SpecError, suggest
+
+_HELPERS: set[str] = set()  # the modules that users' files brought in
+_VERSIONS: dict[str, str] = {}  # of each file or module, the code that this process saw last
 
 
 def is_reference(source: object) -> bool:
@@ -66,7 +70,12 @@ def code_digest(reference: str) -> str:
     """A hash of the code behind a reference that does not depend on where the files lie."""
     file = source_file(reference)
     contents = sorted(path.read_bytes() for path in local_files(file)) if file else []
-    return hashlib.sha256(b"\0".join([reference.rpartition(":")[2].encode(), *contents])).hexdigest()
+    where, _, name = reference.rpartition(":")
+    digest = hashlib.sha256(b"\0".join(contents)).hexdigest()
+    if file and not where.endswith(".py") and _VERSIONS.setdefault(where, digest) != digest:
+        _forget_package(local_files(file))
+        _VERSIONS[where] = digest
+    return hashlib.sha256(f"{name} {digest}".encode()).hexdigest()
 
 
 def _imported(path: Path, roots: set[Path]) -> list[Path]:
@@ -95,8 +104,9 @@ def _load_file(path: Path) -> ModuleType:
         raise SpecError(f"{path} does not exist. A relative path starts at the spec file.")
     # Named by content, so an edited file is run again in a notebook or a warm worker.
     name = "rsweep_user_" + hashlib.sha256(f"{path}{code_digest(f'{path}:')}".encode()).hexdigest()[:16]
-    if name not in sys.modules:
+    if name not in sys.modules or _VERSIONS.get(str(path)) != name:
         _forget_helpers(path)
+        _VERSIONS[str(path)] = name
         if str(path.parent) in sys.path:
             sys.path.remove(str(path.parent))
         sys.path.insert(0, str(path.parent))
@@ -111,7 +121,13 @@ def _load_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-_HELPERS: set[str] = set()
+def _forget_package(files: list[Path]) -> None:
+    """Drop modules that were edited after their import, or their old code would fill the new code's cells."""
+    edited = set(map(str, files))
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and (file := getattr(module, "__dict__", {}).get("__file__")) in edited:
+            del sys.modules[name]
+            _drop_recent_bytecode(Path(str(file)))
 
 
 def _forget_helpers(path: Path) -> None:
@@ -123,8 +139,13 @@ def _forget_helpers(path: Path) -> None:
         if name in _HELPERS or name not in sys.modules:
             _HELPERS.add(name)
             sys.modules.pop(name, None)
-            # Bytecode is trusted by size and whole seconds, so a quick edit would go unseen.
-            cached = Path(importlib.util.cache_from_source(str(helper)))
-            if cached.exists() and cached.stat().st_mtime <= helper.stat().st_mtime + 2:
-                cached.unlink(missing_ok=True)
+            _drop_recent_bytecode(helper)
     importlib.invalidate_caches()
+
+
+def _drop_recent_bytecode(file: Path) -> None:
+    """Bytecode is trusted by size and whole seconds, so a quick edit would go unseen."""
+    cached = Path(importlib.util.cache_from_source(str(file)))
+    with suppress(OSError):  # there is none, or the folder is read-only
+        if cached.stat().st_mtime <= file.stat().st_mtime + 2:
+            cached.unlink()

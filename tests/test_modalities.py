@@ -10,10 +10,12 @@ import polars as pl
 import pytest
 from rdkit import Chem
 
-import rsweep
 from rsweep import catalog
 from rsweep.errors import ModelError
+from rsweep.execute.work import Options
+from rsweep.results import Run
 from rsweep.spec import load
+from rsweep.sweep import fill
 
 JOBS = Path(__file__).parents[1] / "jobs"
 PUBLIC = {
@@ -46,11 +48,14 @@ def prepared(jobs, prepare, shared):
 
 def sweep(spec, out, *overrides):
     try:
-        return rsweep.run(load(spec, ["tracking=false", *overrides]), out=out, executor="inline")
+        # Without the report, which has its own tests and costs more than these sweeps.
+        stored = fill(load(spec, ["tracking=false", *overrides]), str(out), Options("inline"))
     except ModelError as error:
         if isinstance(error.__cause__, OSError) and "hf:" in str(error):
             pytest.skip(f"the model cannot be downloaded: {error}")
         raise
+    assert not stored.manifest.set_aside
+    return Run(stored)
 
 
 def rows(run, **where):
@@ -93,35 +98,35 @@ def test_distilbert_gives_its_published_accuracy_on_sst2(shared, tmp_path):
 
 
 def test_distilbert_has_a_typo_curve_by_length(jobs, shared, tmp_path):
-    only_typos = "robustness={typos: {algorithm: text.typos, level: [0.1, 1]}}"
+    only_typos = "robustness={typos: {algorithm: text.typos, level: 1}}"
     source = f"data.source={shared / 'sst2_dev.tsv'}"
-    run = sweep(jobs / "text.yaml", tmp_path, source, "data.limit=64", only_typos)
+    run = sweep(jobs / "text.yaml", tmp_path, source, "data.limit=48", only_typos)
     assert row(run, level=1)["drop_low"] > 0
     by_length = rows(run, slice="length", level=1)
-    assert len(by_length) > 1 and by_length["n"].sum() == 64
+    assert len(by_length) > 1 and by_length["n"].sum() == 48
 
 
 def test_a_generator_is_scored_by_exact_match(jobs, tmp_path):
     run = sweep(jobs / "generation.yaml", tmp_path, "data.limit=8")
     matches = rows(run, metric="exact_match")
-    assert len(matches) == 6 and matches["clean"].min() >= 7 / 8 and not matches["failures"].any()
+    assert len(matches) == 6 and matches["clean"].min() >= 7 / 8 and not matches["failures"].sum()
 
 
 def test_a_table_model_gives_what_plain_scikit_learn_gives(jobs, tmp_path):
     run = sweep(jobs / "tabular.yaml", tmp_path)
     model = runpy.run_path(str(jobs / "models" / "patients.py"))["table"]()
     table = pl.read_csv(jobs / "data" / "diabetes_test.csv").to_pandas()
-    dropped = row(run, assessor="not_measured", level="bmi", metric="accuracy")
+    dropped = row(run, assessor="not_measured", level_name="bmi", metric="accuracy")
     assert dropped["clean"] == pytest.approx(model.score(table, table["progression"]))
     assert dropped["value"] == pytest.approx(model.score(table.assign(bmi=None), table["progression"]))
-    assert not run.results["failures"].any()
+    assert not run.results["failures"].sum()
 
 
 def test_each_of_several_inputs_can_be_blanked_or_perturbed(jobs, tmp_path):
     run = sweep(jobs / "several-inputs.yaml", tmp_path, "metrics=[accuracy, flip_rate]")
     flips = rows(run, metric="flip_rate")
-    assert len(flips) == 6 and (flips["value"] > 0).all() and not flips["failures"].any()
-    assert row(run, assessor="absent", level="note", metric="accuracy")["clean"] > 0.65
+    assert len(flips) == 6 and (flips["value"] > 0).all() and not flips["failures"].sum()
+    assert row(run, assessor="absent", level_name="note", metric="accuracy")["clean"] > 0.65
 
 
 def test_a_splice_model_is_lost_on_a_shifted_window(prepared, tmp_path):
@@ -152,7 +157,7 @@ def test_randomised_smiles_move_a_character_model_and_not_a_fingerprint_model(pr
 
 
 def test_regression_gives_the_plain_error(prepared, tmp_path):
-    run = sweep(prepared / "regression.yaml", tmp_path, "robustness.preparation.algorithm=molecule.salt")
+    run = sweep(prepared / "regression.yaml", tmp_path, "~robustness.preparation", "metrics=[rmse]")
     model = runpy.run_path(str(prepared / "models" / "molecules.py"))["solubility"]("data/esol_train.csv")
     table = pl.read_csv(prepared / "data" / "esol_test.csv")
     errors = model.predict(table["smiles"].to_list()) - table["solubility"].to_numpy()

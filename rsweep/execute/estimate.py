@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,7 +44,8 @@ def estimate(setup: Setup, work: Sequence[Ladder], plan: Plan, place: Place) -> 
         if time.perf_counter() > deadline:
             raise _OutOfTime
 
-    with tempfile.TemporaryDirectory(prefix="rsweep-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="rsweep-") as scratch, ExitStack() as afterwards:
+        afterwards.callback(subjects.unload)  # after a refusal too, or the next run would meet the hooks
         job = job_for(setup, work, scratch)
         models = [subject.load(place.device) for subject in setup.subjects.values()]
         networks: set[nn.Module] = {network for model in models for network in (model.fast, model.reference)}
@@ -61,5 +63,4 @@ def estimate(setup: Setup, work: Sequence[Ladder], plan: Plan, place: Place) -> 
             except _OutOfTime:
                 cut_short = True
             total += (time.perf_counter() - start) * amounts[number] / (count * len(piece.rungs))
-    subjects.unload()
     return Estimate(total, cut_short)

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 import torch
 
-from rsweep.data import ColumnProfile
+from rsweep import catalog
+from rsweep.data import ColumnProfile, Framing
+from rsweep.data.arrays import ArrayReader
 from rsweep.errors import RsweepError, SpecError
 from rsweep.execute import scoring
 from rsweep.execute.bench import Bench, Decoded
@@ -20,6 +22,7 @@ from rsweep.models.model import Answers, Model
 from rsweep.perturb import transforms
 from rsweep.perturb.inference import Variation
 from rsweep.perturb.transforms import Transform
+from rsweep.spec.arithmetic import as_written
 from rsweep.spec.types import ModelSpec
 from rsweep.store import keys
 from rsweep.store.outcomes import Status
@@ -64,6 +67,7 @@ def transformed(takers: Sequence[tuple[Bench, Ladder, Rung]], profile: Mapping[s
             for rows, candidates in isolating(make, chunk):
                 for tally in tallies:
                     tally.add(rows, candidates)
+        _refuse_broken_code(first, rung, tallies[0].faults)
         for tally, (_, _, own_rung), frames in zip(tallies, takers, draws, strict=True):
             frames.append(tally.finish(own_rung))
     for (bench, _, own_rung), frames in zip(takers, draws, strict=True):
@@ -88,9 +92,10 @@ def varied(bench: Bench, ladder: Ladder, rung: Rung, change: Variation) -> None:
     seen = bench
     if change.framing:
         seen = replace(bench, decoded=Decoded.read(bench.shard, change.framing, bench.model.device.type))
+        _refuse_no_effect(bench, seen, change.framing, rung.transforms[0])
     with seeded(keys.seed(bench.seed, bench.shard.block)):
         answers = bench.model.answer(seen.decoded.inputs, change.batch_size or ladder.batch, change.network)
-    if len(answers.errors) == len(seen.rows) > 0 and not bench.clean.errors:
+    if _fails_throughout(seen, answers.errors) and bench.clean.valid.any():
         raise _impossible(rung.transforms[0], answers.errors[0])
     clean = bench.model.blank(bench.shard.rows.height)
     clean.put(bench.decoded.places, bench.clean)
@@ -101,9 +106,37 @@ def varied(bench: Bench, ladder: Ladder, rung: Rung, change: Variation) -> None:
     )
 
 
+def _fails_throughout(bench: Bench, faults: Mapping[int, str]) -> bool:
+    """Whether the code is at fault rather than some samples. A short last block is too little to tell."""
+    return len(faults) == len(bench.rows) >= (1 if bench.shard.start == 0 else 8)
+
+
+def _refuse_broken_code(bench: Bench, rung: Rung, faults: Mapping[int, str]) -> None:
+    own = any(catalog.is_own(step.algorithm) for step in rung.transforms)
+    if own and bench.shard.start == 0 and _fails_throughout(bench, faults):
+        level = "" if rung.condition.level is None else f" at {as_written(rung.condition.level)}"
+        raise SpecError(
+            f"{rung.condition.assessor}: {rung.condition.algorithm}{level} failed on all of the first "
+            f"{len(faults)} samples: {faults[0].rstrip('.')}. A transform takes one sample, then the level "
+            "if there is a ladder, and returns a sample of the same kind and shape."
+        )
+
+
+def _refuse_no_effect(bench: Bench, seen: Bench, framing: Framing, change: Transform) -> None:
+    """A change that is never applied would pass as perfect robustness."""
+    own = bench.model.facts.framing
+    if framing.decoder != own.decoder and isinstance(bench.shard.reader, ArrayReader):
+        raise _impossible(change, "the data is an array, so nothing is decoded")
+    if framing.interpolation == own.interpolation or bench.shard.start or not len(bench.rows):
+        return
+    same_rows = np.array_equal(seen.decoded.places, bench.decoded.places)
+    if same_rows and not batches.differs(seen.decoded.inputs, bench.decoded.inputs).any():
+        raise _impossible(change, "the images already have the model's size, so nothing is resized")
+
+
 def _impossible(change: Transform, cause: str) -> SpecError:
     return SpecError(
-        f"{change.algorithm.name} at {change.level} cannot run with this model on this machine: "
+        f"{change.algorithm.name} at {as_written(change.level)} cannot run here: "
         f"{cause.strip().splitlines()[0][:300].rstrip('.')}. Remove that level."
     )
 

@@ -51,7 +51,11 @@ def badness(answers: Answers, clean: Answers, labels: np.ndarray | None, task: T
         size = frame["loss"].to_numpy()
     else:
         size = np.zeros(len(frame)) if task == "generation" else output_change(answers, clean)
-    wrong = ~frame["correct"].to_numpy() if "correct" in frame.columns else False
+    wrong: Any = False
+    if "correct" in frame.columns:
+        wrong = ~frame["correct"].to_numpy()
+    elif task != "regression":  # without labels, a flip is worse than any larger change that flips nothing
+        wrong = frame["prediction"].ne_missing(score(clean, None, task)["prediction"]).to_numpy()
     return np.where(answers.valid, np.arctan(np.nan_to_num(size)) + 2.0 * wrong, np.inf)
 
 
@@ -81,8 +85,9 @@ def with_own_metrics(
             if not is_sample_fault(error):
                 raise
             raise SpecError(
-                f'the metric "{name}" failed on the prediction {prediction!r:.60}: {type(error).__name__}: {error}. '
-                "It must be function(prediction, label, sample), and give a number, or None where it has none."
+                f'the metric "{name}" failed on the prediction {prediction!r:.60}: '
+                f"{type(error).__name__}: {error}. It must be function(prediction, label, sample), and give "
+                "a number, or None where it has none."
             ) from error
 
     return frame.with_columns(

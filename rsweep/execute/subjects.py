@@ -1,5 +1,6 @@
 """A model under test: examined once by the driver, and built again by each worker."""
 
+import copy
 import json
 import logging
 from collections.abc import Collection
@@ -48,8 +49,8 @@ class Subject:
             network = Network(built, self.bounds)
             if identity.state_digest(built.net) != self.digest:
                 raise ModelError(
-                    f'"{self.name}" came out differently when a worker built it. Have its files changed during the '
-                    "run, or does this node hold other ones? Run again once they are the same."
+                    f'"{self.name}" came out differently when a worker built it. Have its files changed '
+                    "during the run, or does this node hold other ones? Run again once they are the same."
                 )
             _LOADED[self.key, device] = Model(network, self.facts, torch.device(device))
         return _LOADED[self.key, device]
@@ -76,8 +77,10 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
     built = sources.build(given, images)
     network = Network(built, spec.data.bounds)
     digest = identity.state_digest(built.net)
+    shipped = sources.is_factory(given.source) and not given.weights and isinstance(built.net, nn.Module)
+    state = copy.deepcopy(built.net.state_dict()) if shipped else None  # a pass may move its buffers
     rows, inputs = _first_samples(dataset, built)
-    task = spec.task or built.task or _task_of_metrics(spec) or data.guess_task(dataset)
+    task = spec.task or built.task or task_of_metrics(spec) or data.guess_task(dataset)
     try:
         model, answers, notices = probe.examine(network, inputs, built.framing, task, given.outputs)
     except ModelError as error:
@@ -85,7 +88,8 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
     count, names = model.facts.classes, built.classes.names
     if names and count and len(names) != count:
         raise ModelError(
-            f"{spec.where('models', name, 'class_names')}: {len(names)} names, but the model has {count} classes."
+            f"{spec.where('models', name, 'class_names')}: {len(names)} names, but the model has "
+            f"{count} classes."
         )
     classes = replace(built.classes, count=count)
     dataset = data.resolve_labels(dataset, spec.data, classes, model.facts.task)
@@ -99,7 +103,6 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
     for _, message, _ in notices:
         logging.getLogger("rsweep").warning(f"{name}: {message}")
 
-    shipped = sources.is_factory(given.source) and not given.weights and isinstance(built.net, nn.Module)
     subject = Subject(
         name,
         _key(spec, given, built, digest, model.facts, device),
@@ -108,9 +111,10 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
         images,
         spec.data.bounds,
         digest,
-        built.net.state_dict() if shipped else None,
+        state,
     )
-    sampled = np.flatnonzero(answers.valid)[:4] if model.facts.steady else []
+    digests = dataset.index["_digest"][rows].cast(str)
+    sampled = np.flatnonzero(answers.valid) if model.facts.steady else []
     return Examined(
         subject,
         dataset,
@@ -119,10 +123,7 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
             Finding(model=name, check=check, message=text, suspect=suspect)
             for check, text, suspect in notices
         ),
-        {
-            dataset.index["_digest"].cast(str)[int(rows[i])]: answers.values[i : i + 1].tolist()
-            for i in sampled
-        },
+        {digests[int(i)]: answers.values[i : i + 1].tolist() for i in sampled},
     )
 
 
@@ -159,7 +160,8 @@ def _first_samples(dataset: Dataset, built: Built) -> tuple[np.ndarray, batches.
     return rows, inputs
 
 
-def _task_of_metrics(spec: Spec) -> Task | None:
+def task_of_metrics(spec: Spec) -> Task | None:
+    """Whole-number targets look like classes, so a metric such as RMSE decides."""
     tasks = [find_metric(name).tasks for name in spec.metrics if isinstance(name, str)]
     return "regression" if ("regression",) in tasks else None
 
@@ -173,7 +175,11 @@ def _key(spec: Spec, given: ModelSpec, built: Built, digest: str, facts: Facts, 
     return keys.key(
         "m",
         digest,
-        identity.live_digest(built.net) if built.identity is None else built.identity,
+        built.identity,
+        # A module's classes may come from a pickle or an installed package, which no file's hash covers.
+        identity.live_digest(built.net)
+        if built.identity is None or isinstance(built.net, nn.Module)
+        else None,
         identity.with_contents({key: value for key, value in given.args.items() if key != "token"}),
         [built.mean and list(built.mean), built.std and list(built.std), spec.data.bounds],
         [facts.task, facts.reading, asdict(facts.framing)],

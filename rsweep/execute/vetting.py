@@ -44,7 +44,7 @@ def with_normalisation_in_models(spec: Spec) -> Spec:
 
 
 def vet_settings(spec: Spec) -> None:
-    """Refuse arguments that an algorithm does not have. This needs the libraries, but no model and no data."""
+    """Refuse arguments that an algorithm does not have. This needs the libraries, but no model or data."""
     for metric in spec.metrics:
         if isinstance(metric, OwnMetric) and isinstance(metric.source, str):
             usercode.load_object(metric.source)
@@ -53,14 +53,12 @@ def vet_settings(spec: Spec) -> None:
         for row in assessor.rows():
             _vet_algorithm(row, assessor, where)
         for position, step in enumerate(assessor.then):
-            transforms.check_settings(
-                catalog.find(step.algorithm), step.constructor, partial(where, "then", position)
-            )
-        if assessor.worst_case_only:
-            if len({norm_of(assessor, row) for row in assessor.rows()}) > 1 or any(
-                row.kind is not Kind.BUDGET for row in assessor.rows()
-            ):
-                raise SpecError(f"{where('worst_case_only')}: it needs fixed-budget attacks of one norm.")
+            row, at = catalog.find(step.algorithm), partial(where, "then", position)
+            transforms.check_settings(row, step.constructor, at)
+            transforms.check_ladder(row, step.constructor, step.levels, at)
+        sorts = {(row.kind, norm_of(assessor, row)) for row in assessor.rows()}
+        if assessor.worst_case_only and (len(sorts) > 1 or assessor.rows()[0].kind is not Kind.BUDGET):
+            raise SpecError(f"{where('worst_case_only')}: it needs fixed-budget attacks of one norm.")
 
 
 def vet_fit(spec: Spec, subject: Subject, dataset: Dataset) -> None:
@@ -98,6 +96,7 @@ def _vet_algorithm(row: Algorithm, assessor: Assessor, where: Callable[..., str]
         )
     if row.kind is not Kind.SHIFT:
         transforms.check_settings(row, assessor.constructor, where)
+        transforms.check_ladder(row, assessor.constructor, assessor.levels, where)
     if assessor.backend == "library":
         from rsweep.perturb.corruptions import library
 
@@ -125,8 +124,9 @@ def _vet_attack(
         raise SpecError(f"{where('algorithm')}: {row.name} needs labels. Give data.labels.")
     if row.attack and row.attack.access == "gradient" and not facts.gradients:
         raise SpecError(
-            f'{where("algorithm")}: {row.name} needs gradients, and "{subject.name}" gives none: it is not PyTorch, '
-            "or it detaches its input or runs under no_grad. Use a black-box attack such as torchattacks.Square."
+            f'{where("algorithm")}: {row.name} needs gradients, and "{subject.name}" gives none: it is not '
+            "PyTorch, or it detaches its input or runs under no_grad. Use a black-box attack such as "
+            "torchattacks.Square."
         )
     eps = assessor.levels[-1] if isinstance(assessor.levels[-1], float) else None
     settings = settings_at(assessor.constructor, eps)

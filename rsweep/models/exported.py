@@ -16,6 +16,7 @@ from rsweep.data import Framing
 from rsweep.errors import ModelError, import_extra
 from rsweep.models import weights
 from rsweep.models.built import Built
+from rsweep.models.network import unwrap
 
 
 def load(location: str, allow_pickle: bool) -> Built:
@@ -84,10 +85,10 @@ class FixedBatch(nn.Module):
         self.net, self.batch = net, batch
 
     def forward(self, images: Tensor) -> Tensor:
-        from rsweep.models.network import unwrap
-
         padded = torch.cat([images, images[-1:].expand(-len(images) % self.batch, -1, -1, -1)])
-        return torch.cat([unwrap(self.net(piece)) for piece in padded.split(self.batch)])[: len(images)]
+        scores = [unwrap(self.net(piece)) for piece in padded.split(self.batch)]
+        squeezed = self.batch == 1 and scores[0].ndim < 2
+        return (torch.stack(scores) if squeezed else torch.cat(scores))[: len(images)]
 
 
 def _fixed(net: Any, shape: list[Any]) -> Any:
@@ -108,5 +109,5 @@ def _refuse_pickled_parts(location: str, content: bytes) -> None:
             marked = name.endswith("_config.json") and b'"use_pickle":true' in b"".join(part.split())
             if marked or "custom_obj" in name or "opaque_obj" in name or "aotinductor" in name:
                 raise weights.refuse_pickle(location)
-            if name.endswith(".pt") and part:
+            if part and (name.endswith(".pt") or part.startswith(b"PK\x03\x04")):
                 weights.unpack(location, part, allow_pickle=False)

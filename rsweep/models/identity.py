@@ -31,13 +31,14 @@ def state_digest(net: Any) -> str:
 
 def live_digest(net: Any) -> str:
     """A hash of the code, and for anything but a module the state, of an object that has no source file."""
-    import joblib
-
     if isinstance(net, nn.Module):
         kinds = {type(module) for module in net.modules() if not type(module).__module__.startswith("torch.")}
         methods = (method for kind in kinds for base in kind.__mro__[:-2] for method in vars(base).values())
-        return joblib.hash(sorted(_code(m.__code__) for m in methods if isinstance(m, types.FunctionType)))
+        codes = {_code(method.__code__) for method in methods if isinstance(method, types.FunctionType)}
+        return hashlib.sha256(repr(sorted(codes)).encode()).hexdigest()
     if isinstance(net, types.FunctionType):
+        import joblib
+
         shared = [net.__globals__[name] for name in net.__code__.co_names if name in net.__globals__]
         held = [cell.cell_contents for cell in net.__closure__ or ()]
         return joblib.hash(

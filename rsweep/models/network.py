@@ -23,9 +23,9 @@ _OUTPUT_KEYS = (
     "out",
     "output",
     "outputs",
-    "predictions",
     "probabilities",
     "probs",
+    "predictions",  # last, since beside the scores it holds the chosen classes
 )
 
 
@@ -82,9 +82,16 @@ class Network(nn.Module):
 
     def _rows(self, output: Any, count: int) -> Any:
         if isinstance(output, Tensor):
+            if sum(side > 1 for side in output.shape[1:]) > 1:
+                raise ModelError(
+                    f"the model's output has the shape {tuple(output.shape)}, like a map or a sequence. It "
+                    "must give one row of scores for each sample."
+                )
             wide = output if output.dtype == torch.float64 else output.float()
-            return wide.reshape(1, -1) if count == 1 else wide.reshape(len(wide), -1)  # undo a squeeze()
-        rows = output.to_numpy() if hasattr(output, "to_numpy") else output
+            return wide.reshape(1, -1) if count == 1 or not wide.ndim else wide.reshape(len(wide), -1)
+        rows: Any = output.to_numpy() if hasattr(output, "to_numpy") else output
+        if np.isscalar(rows):  # what squeeze() leaves of a batch of one
+            rows = [rows]
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub":
             return self._rows(torch.tensor(rows.astype(np.float64)), count)
         if any(isinstance(row, str) for row in rows):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rsweep.catalog.metrics import Task
 from rsweep.data import Framing
-from rsweep.errors import ModelError
+from rsweep.errors import ModelError, some
 from rsweep.models import batches
 from rsweep.models.guard import is_sample_fault, isolating, seeded
 from rsweep.models.model import Answers, Facts, Model
@@ -58,8 +58,8 @@ def gradient_notices(model: Model, images: Tensor, answers: Answers) -> list[Not
         if not is_sample_fault(error):
             raise
         message = (
-            "the model gives no gradients (it is not PyTorch, or it detaches its input or runs under no_grad), so "
-            "only black-box attacks can run, and they are weaker."
+            "the model gives no gradients (it is not PyTorch, or it detaches its input or runs under "
+            "no_grad), so only black-box attacks can run, and they are weaker."
         )
         return [("missing_gradients", message, False)]
     model.facts = replace(model.facts, gradients=True)
@@ -68,8 +68,9 @@ def gradient_notices(model: Model, images: Tensor, answers: Answers) -> list[Not
     if dead < max(1, len(rows) / 10):
         return []
     message = (
-        f"the gradient is zero or not finite for {dead} of {len(rows)} samples, so gradient attacks cannot move. "
-        "Likely a saturated softmax, very large logits, or rounding inside the model. Return plain logits."
+        f"the gradient is zero or not finite for {dead} of {len(rows)} samples, so gradient attacks cannot "
+        "move. Likely a saturated softmax, very large logits, or rounding inside the model. Return plain "
+        "logits."
     )
     return [("zero_gradients", message, True)]
 
@@ -82,8 +83,8 @@ def accuracy_notices(answers: Answers, labels: np.ndarray, classes: int) -> list
     if count < 8 or right / count > chance + max(0.1, math.sqrt(chance * (1 - chance) / count)):
         return []
     message = (
-        f"only {right} of {count} clean samples are right, about what guessing among {classes} classes gives. "
-        "Check that the labels match the model's classes, and model.mean, model.std and model.weights."
+        f"only {right} of {count} clean samples are right, about what guessing among {classes} classes "
+        "gives. Check that the labels match the model's classes, and model.mean, model.std and model.weights."
     )
     return [("chance_accuracy", message, False)]
 
@@ -102,7 +103,7 @@ def _raw_outputs(network: Network, inputs: batches.Batch) -> tuple[np.ndarray, A
             return list(network(batches.take(inputs, rows)))
 
     found: dict[int, Any] = {}
-    error = "it gave NaN or None"
+    error = "it gave NaN, infinity or None"
     for chunk in batches.chunks(np.arange(batches.size(inputs)), _BATCH):
         for rows, result in isolating(work, chunk):
             if isinstance(result, str):
@@ -112,15 +113,21 @@ def _raw_outputs(network: Network, inputs: batches.Batch) -> tuple[np.ndarray, A
             found |= {
                 row: one
                 for row, one in pairs
-                if isinstance(one, str) or (one is not None and not one.isnan().any())
+                if isinstance(one, str) or (one is not None and one.max().isfinite())
             }
     if not found:
         given = f" of shape {tuple(inputs.shape[1:])}" if isinstance(inputs, Tensor) else ""
         raise ModelError(
-            f"the model failed on all of the first {batches.size(inputs)} samples{given}: {error.rstrip('.')}. "
+            f"the model failed on all of the first {batches.size(inputs)} samples{given}: "
+            f"{error.rstrip('.')}. "
             + ("Check model.input_size, model.channels, model.mean and model.std." if given else "")
         )
     outputs = list(found.values())
+    if len(forms := {"text" if isinstance(one, str) else str(len(one)) for one in outputs}) > 1:
+        raise ModelError(
+            f"the model's rows differ in length ({some(sorted(forms))}). It must give the same scores for "
+            "each sample, in any batch."
+        )
     return np.array(list(found)), outputs if isinstance(outputs[0], str) else torch.stack(outputs)
 
 
@@ -155,8 +162,9 @@ def _unsteadiness(model: Model, inputs: batches.Batch, answers: Answers) -> list
         first, second = (model.answer(few, _BATCH).values for _ in range(2))
         if not agree(first, second, 1e-5):
             message = (
-                "the same input gives different outputs, so the model is randomised (noise, or dropout called with "
-                "training=True). Attacks that do not average over the noise overstate its robustness."
+                "the same input gives different outputs, so the model is randomised (noise, or dropout "
+                "called with training=True). Attacks that do not average over the noise overstate its "
+                "robustness."
             )
             return [("randomised", message, True)]
         alone = model.answer(batches.take(few, [0]), 1)

@@ -52,8 +52,8 @@ def build(spec: ModelSpec, images: bool) -> Built:
         built = replace(built, net=estimator, task=estimator.task, classes=_named(estimator.class_names))
     if not callable(built.net):
         raise ModelError(
-            f"{describe(spec.source)} gave a {type(built.net).__name__}. It must return the model: a module, a "
-            "scikit-learn estimator or a function of a batch."
+            f"{describe(spec.source)} gave a {type(built.net).__name__}. It must return the model: a "
+            "module, a scikit-learn estimator or a function of a batch."
         )
     if spec.weights:
         if not isinstance(built.net, nn.Module):
@@ -80,9 +80,10 @@ def _from_source(spec: ModelSpec, images: bool) -> Built:
         return Built(text, classes=_named(text.class_names), task=text.task, identity=text.identity)
     if not is_factory(source):
         return exported.load(source, spec.allow_pickle)
+    digest = usercode.code_digest(source)  # first, since it drops an imported module that has been edited
     factory = usercode.load_object(source)
     ready = isinstance(factory, nn.Module) or not callable(factory)
-    return Built(_own_copy(factory) if ready else factory(**spec.args), identity=usercode.code_digest(source))
+    return Built(_own_copy(factory) if ready else factory(**spec.args), identity=digest)
 
 
 def _own_copy(model: Any) -> Any:

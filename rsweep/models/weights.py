@@ -25,8 +25,8 @@ def read(location: str) -> bytes:
 
 def refuse_pickle(location: str) -> ModelError:
     return ModelError(
-        f"{location} is a pickle, and loading one can run any code. Save the state dict as safetensors, or, if "
-        "you trust the file, set model.allow_pickle: true."
+        f"{location} is a pickle, and loading one can run any code. Save the state dict as safetensors, "
+        "or, if you trust the file, set model.allow_pickle: true."
     )
 
 
@@ -50,12 +50,12 @@ def unpack(location: str, content: bytes, allow_pickle: bool) -> Any:
 def load_into(module: nn.Module, location: str, allow_pickle: bool) -> None:
     """Load every weight or refuse: a layer left at its random start would go unnoticed."""
     state = unpack(location, read(location), allow_pickle)
-    if isinstance(state, nn.Module):
-        state = state.state_dict()
     while isinstance(state, Mapping) and (
-        inner := next((key for key in _WRAPPERS if isinstance(state.get(key), Mapping)), None)
+        inner := next((key for key in _WRAPPERS if isinstance(state.get(key), Mapping | nn.Module)), None)
     ):
         state = state[inner]
+    if isinstance(state, nn.Module):
+        state = state.state_dict()
     if not isinstance(state, Mapping):
         raise ModelError(f"{location} holds a {type(state).__name__}, not a state dict.")
     wanted = set(module.state_dict())

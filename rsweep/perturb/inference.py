@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-import io
+import logging
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -49,6 +49,10 @@ def batch_size(model: Model, spec: ModelSpec, level: float) -> Variation:
 def device(model: Model, spec: ModelSpec, level: str) -> Variation:
     if level == "cuda" and not torch.cuda.is_available():
         raise SpecError("inference.device: cuda needs a GPU, and this process sees none. Remove that level.")
+    if level == model.device.type:
+        logging.getLogger("rsweep").warning(
+            f"inference.device: the clean pass runs on {level} too, so that level tests nothing."
+        )
     network = _copy(model, "device").to(level)
     return Variation(lambda inputs: network(inputs.to(level) if isinstance(inputs, Tensor) else inputs))
 
@@ -63,10 +67,9 @@ def runtime(model: Model, spec: ModelSpec, level: str) -> Variation:
         if level == "export":
             return Variation(exported.FixedBatch(program.module(), 2))
         import_extra("onnxscript", "onnx", "inference.runtime: onnx")
-        file = io.BytesIO()
         converted: Any = torch.onnx.export(program, verbose=False)
-        file.write(converted.model_proto.SerializeToString())
-    return Variation(exported.FixedBatch(exported.Onnx("inference.runtime: onnx", file.getvalue()), 2))
+    content = converted.model_proto.SerializeToString()
+    return Variation(exported.FixedBatch(exported.Onnx("inference.runtime: onnx", content), 2))
 
 
 def decoder(model: Model, spec: ModelSpec, level: Any) -> Variation:

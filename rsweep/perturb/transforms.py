@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from rsweep.data import ColumnProfile
 from rsweep.errors import SpecError, suggest
 from rsweep.models import batches
 from rsweep.models.guard import seeded
+from rsweep.spec import settings_at
 from rsweep.store import keys
 
 
@@ -59,7 +60,9 @@ class Transform:
         if self.algorithm.family == "albumentations":
             return partial(_albumentations, code(**{"p": 1.0, **self.settings}))
         if self.algorithm.family == "torchvision":
-            return partial(_own, code(**self.settings), (), {})
+            # At its default p of 0.5, half of the samples would pass untested.
+            always = {"p": 1.0} if "p" in inspect.signature(code).parameters else {}
+            return partial(_own, partial(_torchvision, code(**always | dict(self.settings))), (), {})
         return partial(_own, code, () if self.level is None else (self.level,), self.settings)
 
 
@@ -70,10 +73,21 @@ def function(algorithm: Algorithm) -> Callable[..., Any]:
         return found
     family, name = algorithm.family, algorithm.target.rpartition(".")[2]
     os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # it asks the package index on import
-    found = usercode.load_object(
-        f"{'torchvision.transforms.v2' if family == 'torchvision' else family}:{name}"
-    )
-    return found
+    module = "torchvision.transforms.v2" if family == "torchvision" else family
+    return cast(Callable[..., Any], usercode.load_object(f"{module}:{name}"))
+
+
+def check_ladder(
+    algorithm: Algorithm, constructor: Mapping[str, Any], levels: Sequence[Level], where: Callable[..., str]
+) -> None:
+    """Refuse a ladder that a library's transform would ignore, since all its levels would be the mildest."""
+    if ":" in algorithm.target or not catalog.is_own(algorithm) or levels[0] is None:
+        return
+    if settings_at(constructor, 3.0) == settings_at(constructor, 7.0):
+        raise SpecError(
+            f"{where('constructor')}: {algorithm.name} has levels, but no argument uses them. Write `level` "
+            "in one, as in {degrees: level}, or leave the ladder out."
+        )
 
 
 def check_settings(algorithm: Algorithm, constructor: Mapping[str, Any], where: Callable[..., str]) -> None:
@@ -100,8 +114,18 @@ def _own(
     code: Callable[..., Any], level: tuple[Level, ...], settings: Mapping[str, Any], one: Any, seed: int
 ) -> Any:
     with seeded(seed):
-        result = code(one, *level, **settings)
+        result: Any = code(one, *level, **settings)
+    if isinstance(one, Tensor) and not isinstance(result, Tensor | np.ndarray):
+        raise TypeError(f"it gave a {type(result).__name__}, not a CHW tensor in [0, 1]")
+    if isinstance(result, np.ndarray):
+        result = result.copy()  # torch refuses the negative strides of a flipped view
     return _in_range(torch.as_tensor(result)) if isinstance(one, Tensor) else result
+
+
+def _torchvision(transform: Any, image: Tensor) -> Tensor:
+    takes_bytes = type(transform).__name__ == "JPEG"
+    result: Tensor = transform((image * 255).round().byte().cpu() if takes_bytes else image)
+    return result.expand(len(image), -1, -1)  # Grayscale leaves one channel
 
 
 def _albumentations(transform: Any, image: Tensor, seed: int) -> Tensor:
@@ -116,4 +140,6 @@ def _in_range(image: Tensor) -> Tensor:
     image = image / 255 if image.dtype == torch.uint8 else image
     if not bool(image.isfinite().all()):
         raise ValueError("it gave NaN or infinite pixels")
+    if image.max() > 32:  # beyond any noise, and clipping would leave a white image
+        raise ValueError(f"it gave pixels up to {float(image.max()):.0f}, but white is 1")
     return image.clamp(0, 1)
