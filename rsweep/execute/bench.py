@@ -22,6 +22,7 @@ from rsweep.store.folder import Folder, cell_name
 from rsweep.store.manifest import Condition
 from rsweep.store.outcomes import OWN_METRIC, Status
 
+_MOST_KEPT = 2_000_000  # clean outputs for each model: 16 MB
 PLACE = "place"
 """While a cell is put together, the column that holds each row's position in the block."""
 
@@ -71,8 +72,17 @@ class Bench:
 
     @cached_property
     def clean(self) -> Answers:
+        """A worker remembers these, or each look of a search would pay for the clean pass again."""
+        known, key = self.model.clean_answers, (self.shard.block, self.batch, self.decoded.places.tobytes())
+        # A paired shift has other samples under the clean block's key.
+        repeatable = self.model.facts.steady and self.shard.clean_digests is None
+        if repeatable and key in known:
+            return Answers(known[key].copy())
         with seeded(keys.seed(self.seed, self.shard.block)):
-            return self.model.answer(self.decoded.inputs, self.batch)
+            answers = self.model.answer(self.decoded.inputs, self.batch)
+        if repeatable and answers.valid.all() and sum(kept.size for kept in known.values()) < _MOST_KEPT:
+            known[key] = answers.values.copy()
+        return answers
 
     def labels_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.labels is None else self.labels[rows]

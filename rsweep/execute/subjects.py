@@ -114,7 +114,7 @@ def examine(spec: Spec, name: str, dataset: Dataset, device: str, attacked: bool
         state,
     )
     digests = dataset.index["_digest"][rows].cast(str)
-    sampled = np.flatnonzero(answers.valid) if model.facts.steady else []
+    sampled = np.flatnonzero(answers.valid & probe.is_repeatable(model, inputs, answers))
     return Examined(
         subject,
         dataset,

@@ -69,7 +69,7 @@ def huggingface_model(name: str, spec: ModelSpec) -> Built:
 def _framing(name: str, steps: dict[str, Any], channels: Any) -> Framing:
     size, crop = dict(steps.get("size") or {}), dict(steps.get("crop_size") or {})
     interpolation = _PILLOW_FILTERS.get(int(steps.get("resample", 2)), "bilinear")
-    resize = size.get("shortest_edge") or (size.get("height"), size.get("width"))
+    resize: Any = size.get("shortest_edge") or (size.get("height"), size.get("width"))
     if isinstance(resize, int) and steps.get("crop_pct") and not crop:
         # The ConvNeXt processor, which ResNets use too, crops below 384 pixels and squashes from there on.
         scaled = int(resize / steps["crop_pct"]) if resize < 384 else (resize, resize)

@@ -22,7 +22,7 @@ def state_digest(net: Any) -> str:
         digest.update(repr((name, type(module).__qualname__, sorted(settings.items()))).encode())
         loose = {key: value for key, value in public.items() if isinstance(value, torch.Tensor)}
         owned = dict(module.named_parameters(recurse=False)) | dict(module.named_buffers(recurse=False))
-        for key, tensor in (owned | loose).items():
+        for key, tensor in (owned | loose | _packed(module)).items():
             digest.update(f"{key}{tensor.dtype}{tuple(tensor.shape)}".encode())
             dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
             digest.update(dense.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
@@ -57,6 +57,13 @@ def with_contents(value: Any) -> Any:
         with Path(value).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     return value if isinstance(value, _PLAIN) else _held(value)
+
+
+def _packed(module: nn.Module) -> dict[str, torch.Tensor]:
+    """A quantised layer's weights, which are neither parameters nor buffers."""
+    unpack = getattr(module, "_weight_bias", None)
+    parts = unpack() if callable(unpack) else ()
+    return {f"packed{place}": part for place, part in enumerate(parts) if isinstance(part, torch.Tensor)}
 
 
 def _held(value: Any) -> str:

@@ -30,6 +30,9 @@ _OUTPUT_KEYS = (
 
 
 class Network(nn.Module):
+    mean: Tensor | None
+    std: Tensor | None
+
     def __init__(self, built: Built, bounds: tuple[float, float] | None) -> None:
         super().__init__()
         self.net, self.bounds = built.net, bounds

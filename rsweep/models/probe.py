@@ -89,6 +89,14 @@ def accuracy_notices(answers: Answers, labels: np.ndarray, classes: int) -> list
     return [("chance_accuracy", message, False)]
 
 
+def is_repeatable(model: Model, inputs: batches.Batch, answers: Answers) -> bool:
+    """Whether the probe would give these answers again. Under its seed, most unsteady models do too."""
+    if model.facts.steady:
+        return True
+    with seeded(0):
+        return agree(answers.values, model.answer(inputs, _BATCH).values, 1e-5)
+
+
 def agree(one: np.ndarray, other: np.ndarray, share: float = 1e-3) -> bool:
     """Whether two sets of answers are the same but for rounding."""
     if one.shape != other.shape or one.dtype == object or other.dtype == object:
@@ -148,6 +156,11 @@ def _facts(raw: Any, framing: Framing, task: Task | None, outputs: str) -> Facts
     shares = bool(((raw >= 0) & (raw <= 1)).all()) and (
         width == 1 or bool(((raw.sum(1) - 1).abs() < 0.02).all())
     )
+    if outputs == "probabilities" and bool(((raw < -1e-3) | (raw > 1.001)).any()):
+        raise ModelError(
+            f"`outputs` says probabilities, but they run from {raw.min():.3g} to {raw.max():.3g}. Leave it "
+            "out, or return values in [0, 1]."
+        )
     reading: Reading = "logits"
     if outputs == "probabilities" or (outputs == "auto" and shares):
         reading = "share" if task == "ranking" and width == 1 else "probabilities"

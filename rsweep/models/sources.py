@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from rsweep import usercode
 from rsweep.data import Classes
@@ -59,6 +59,8 @@ def build(spec: ModelSpec, images: bool) -> Built:
         if not isinstance(built.net, nn.Module):
             raise ModelError(f"model.weights needs a torch module, but {describe(spec.source)} gave none.")
         weights.load_into(built.net, spec.weights, spec.allow_pickle)
+    if isinstance(built.net, nn.Module) and any(map(nn.parameter.is_lazy, built.net.parameters())):
+        raise ModelError(f"{describe(spec.source)} has lazy layers without weights. Give model.weights.")
     return _as_the_spec_says(built, spec)
 
 
@@ -88,7 +90,12 @@ def _from_source(spec: ModelSpec, images: bool) -> Built:
 
 def _own_copy(model: Any) -> Any:
     """The caller's module must keep its mode, device and gradients."""
-    return copy.deepcopy(model) if isinstance(model, nn.Module) else model
+    if not isinstance(model, nn.Module):
+        return model
+    # deepcopy refuses the computed tensors that weight_norm and pruning leave on a layer.
+    held = (value for module in model.modules() for value in vars(module).values())
+    computed = {id(one): one.detach().clone() for one in held if isinstance(one, Tensor) and not one.is_leaf}
+    return copy.deepcopy(model, computed)
 
 
 def _named(names: tuple[str, ...] | None) -> Classes:

@@ -1,11 +1,13 @@
 """What is computed again, and what is not."""
 
+import os
 import shutil
 import sys
 
 import pytest
 import torch
 
+from rsweep.models.identity import state_digest
 from tests.models import tiny
 
 NETS = """
@@ -72,6 +74,23 @@ def test_normalisation_and_live_code_are_part_of_the_key(tmp_path):
     assert tiny.computed(tiny.sweep(tmp_path, {"source": net, "mean": [1e-6], "std": [1]})) == 1
     assert tiny.computed(tiny.sweep(tmp_path, lambda x: net(x))) == 1
     assert tiny.computed(tiny.sweep(tmp_path, lambda x: net(x.clamp(0, 1)))) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantised_weights_are_part_of_the_key():
+    def digest(bias):
+        net = tiny.network()
+        net[-1].bias.data += bias
+        return state_digest(torch.ao.quantization.quantize_dynamic(net, {torch.nn.Linear}))
+
+    assert digest(0) == digest(0) != digest(1)
+
+
+def test_an_unseen_change_to_a_randomised_model_is_computed_again(tmp_path, monkeypatch):
+    model = tiny.Wrapped(lambda z: z + float(os.environ["TINY_NOISE"]) * torch.randn_like(z))
+    for noise, cells in (("1", 1), ("1", 0), ("2", 1)):
+        monkeypatch.setenv("TINY_NOISE", noise)
+        assert tiny.computed(tiny.sweep(tmp_path, model)) == cells
 
 
 def test_an_imported_transform_that_was_edited_runs_its_new_code(tmp_path, monkeypatch):

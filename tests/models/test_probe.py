@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 from rsweep.errors import ModelError, RsweepError, SpecError
 from tests.models import tiny
@@ -17,6 +18,7 @@ FORMS = {
     "squeeze": lambda: Wrapped(torch.squeeze),
     "unflattened": lambda: Wrapped(lambda z: z[:, :, None, None]),
     "training_mode": lambda: tiny.network().train(),
+    "pruned": lambda: nn.Sequential((net := tiny.network())[:-1], prune.identity(net[-1], "weight")),
     "double": lambda: tiny.network().double(),
 }
 
@@ -96,6 +98,8 @@ def test_the_probe_names_what_would_mislead(tmp_path, model, check):
         (Wrapped(lambda z: z.mean()), ModelError, "1 rows"),
         (Wrapped(lambda z: {"a": z, "b": z}), ModelError, "logits"),
         (Wrapped(lambda z: z[:, :2]), RsweepError, "2"),
+        (nn.Sequential(nn.Flatten(), nn.LazyLinear(3)), ModelError, "lazy"),
+        ({"source": tiny.network(), "outputs": "probabilities"}, ModelError, "says probabilities"),
         (Wrapped(torch.Tensor.detach), SpecError, "needs gradients"),
         ({"source": Wrapped(lambda z: z.roll(1, 1)), "on_chance_accuracy": "stop"}, ModelError, "guessing"),
     ],
