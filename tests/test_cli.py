@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 from safetensors.torch import save_file
 
+from rsweep import demo
 from rsweep.cli import main
 from tests import newcomer
 from tests.newcomer import INLINE, effort, rows, rsweep
@@ -176,6 +177,7 @@ def test_a_gate_on_regressions_does_not_pass_what_it_could_not_compare(spec, don
         ("robustness.pgd.algorithm=torchattacks.PDG", '"torchattacks.PGD"'),
         ("robustness.pgd.constructor.stpes=3", '"steps"'),
         ("robustness.pgd.eps=8", "8/255"),
+        ("robustness.pgd.runtime.input_metadata={kind: tabular}", "the data is image"),
         ("slices=[camrea]", '"camera"'),
         ("data.source=absent.npz", "absent.npz"),
         ("data.source=package:absent/data", "absent"),
@@ -230,10 +232,26 @@ def test_a_minimum_norm_attack_needs_no_ladder(spec, tmp_path):
     exact = np.divide(margins, slopes, out=np.full_like(margins, np.inf), where=slopes > 0).min(1)
     assert found["median_distance"]["value"] == pytest.approx(np.median(exact), rel=0.05)
 
+    assert "budget" in rows("check", tmp_path, require("assessor: near, max_drop: 0.9"), code=4)[0]["reason"]
     wanted = require("assessor: near, level: 1/255, max_drop: 0.1")
     assert "not checked" in rows("check", tmp_path, wanted, code=4)[0]["reason"]
     rsweep("run", spec, attack, wanted, "--out", tmp_path, *INLINE)
     assert effort(tmp_path)["cells_computed"] == 0
+
+
+def test_a_minimum_norm_attack_that_finds_nothing_shows_no_distance(spec, tmp_path):
+    attack = "robustness={faint: {algorithm: torchattacks.GN, constructor: {std: 0.001}, visualisers: []}}"
+    wanted = require("assessor: faint, metric: median_distance, min_value: 5")
+    rsweep("run", spec, attack, wanted, "--out", tmp_path, *INLINE, code=4)
+
+
+def test_the_demo_shows_a_true_difference(tmp_path, monkeypatch):
+    whole = demo.demo_spec
+    lighter = {"tracking": None, "slices": []}
+    monkeypatch.setattr(demo, "demo_spec", lambda: whole().model_copy(update=lighter))
+    shown = rsweep("demo", "--out", tmp_path, *INLINE).stdout
+    assert "plain: does not meet" in shown and "hardened: meets every" in shown
+    assert "hardened, against A, plain" in shown and shown.endswith(f"{tmp_path}/report.html\n")
 
 
 def test_list_names_each_attacks_norm_and_level():

@@ -49,6 +49,13 @@ def test_search_stops_at_once_where_the_level_holds_or_is_far_over(spec, tmp_pat
     assert effort(tmp_path)["cells_computed"] == 0
 
 
+def test_each_look_at_a_transform_costs_one_pass(spec, tmp_path):
+    noise = "robustness.fgsm={algorithm: image.gaussian_noise, level: 1}"
+    search, _ = searched(spec, tmp_path, noise, "requirements.0.level=1", "search_margin=1", code=(3, 4))
+    looks = len(search["looked_at"])
+    assert looks == 5 and passes(tmp_path) <= 1.05 * 128 * (1 + looks)  # close calls are asked twice
+
+
 def test_a_weak_attack_cannot_pass_through_a_search(spec, tmp_path):
     weak = "robustness.fgsm={algorithm: torchattacks.BIM, eps: 0.064, constructor: {steps: 2, alpha: 0.0001}}"
     search, verdict = searched(spec, tmp_path, weak, code=4)

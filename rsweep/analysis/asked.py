@@ -60,6 +60,13 @@ def inapplicable(metric: Metric, condition: Condition, paired: bool) -> str | No
     return None
 
 
+def unjudgeable(metric: Metric, condition: Condition, paired: bool) -> str | None:
+    """Why no requirement on a metric can be judged under a condition, if so."""
+    if condition.shortcuts == "threshold" and condition.level is None and metric.base not in DISTANCES:
+        return "a minimum-norm attack has no budget of its own: give the requirement a level"
+    return inapplicable(metric, condition, paired)
+
+
 def falsified(metric: Metric, condition: Condition, questions: Questions) -> str | None:
     """Why shortcuts would make a metric untrue under a condition, if so."""
     if condition.shortcuts == "off" or metric.base == "active_share":

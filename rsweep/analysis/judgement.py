@@ -82,7 +82,7 @@ def judge(
     reader: Reader, criterion: Criterion, condition: Condition
 ) -> tuple[Judgement, Pair, Slicing] | str:
     """The judgement with what it rests on, or else the reason that there can be none."""
-    if reason := asked.inapplicable(criterion.metric, condition, reader.is_paired(condition)):
+    if reason := asked.unjudgeable(criterion.metric, condition, reader.is_paired(condition)):
         return reason
     if reason := asked.falsified(criterion.metric, condition, reader.questions):
         raise SpecError(reason)
@@ -218,6 +218,9 @@ class _Evidence:
             found.append(
                 ("the attack never broke some samples, so it may have missed the nearest errors", unbroken)
             )
+        if self.criterion.metric.base == "median_distance":
+            text = "the attack never broke half of the samples, so it measured no distance"
+            found.append((text, np.isinf(self.plain.value.estimate)))
         return found
 
     def excuses(self, outside: np.ndarray) -> Reasons:

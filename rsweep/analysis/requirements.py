@@ -107,7 +107,7 @@ def check_answerable(
         metric = asked.metric_of(requirement, questions, task, labelled)
         for c in (c for c in conditions if c.assessor == requirement.assessor):
             if requirement.algorithm in (None, *_names(c, "algorithm")) and (
-                reason := asked.inapplicable(metric, c, paired=True) or asked.falsified(metric, c, questions)
+                reason := asked.unjudgeable(metric, c, paired=True) or asked.falsified(metric, c, questions)
             ):
                 raise SpecError(f"{where('requirements', index)}: {reason.rstrip('.')}.")
 

@@ -66,6 +66,7 @@ def vet_fit(spec: Spec, subject: Subject, dataset: Dataset) -> None:
     for name, assessor in spec.robustness.items():
         where = partial(spec.where, "robustness", name)
         modality = _aimed_at(assessor, dataset, where)
+        _vet_metadata(assessor, modality, where)
         for row in [*assessor.rows(), *(catalog.find(step.algorithm) for step in assessor.then)]:
             present = {modality} if isinstance(modality, str) else set(modality.values())
             whole = isinstance(modality, str) or row.kind is Kind.INFERENCE
@@ -112,6 +113,17 @@ def _aimed_at(assessor: Assessor, dataset: Dataset, where: Callable[..., str]) -
             f'{where("input")}: data.input names no "{assessor.input}".{suggest(assessor.input, inputs)}'
         )
     return inputs[assessor.input]
+
+
+def _vet_metadata(assessor: Assessor, modality: Any, where: Callable[..., str]) -> None:
+    """Distances and pictures follow the data, so a statement that contradicts it must not pass unseen."""
+    given = assessor.runtime.input_metadata or {}
+    stated = given.get("modality") or given.get("kind")
+    if stated and isinstance(modality, str) and ("image" in str(stated).lower()) != (modality == "image"):
+        raise SpecError(
+            f"{where('runtime', 'input_metadata')}: it says {stated}, but the data is {modality}. Leave it "
+            "out, or set data.modality."
+        )
 
 
 def _vet_attack(

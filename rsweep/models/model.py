@@ -62,6 +62,7 @@ class Model:
         reference.reading = facts.reading
         self.reference, self.facts, self.device = reference.to(device), facts, device
         self.forward_passes = self.backward_passes = 0
+        self.clean_answers: dict[tuple[str, int, bytes], np.ndarray] = {}  # by block, batch size and places
 
     @cached_property
     def judge(self) -> Network:

@@ -102,8 +102,9 @@ def _attempt(wanted: _Wanted) -> bytes | None:
         return wanted.draw() if wanted.draw else None
     except Exception as error:  # a user's visualiser may raise anything, and a picture is not worth a sweep
         cause = str(error).rstrip(".") or repr(error)
+        cause += "" if cause.endswith("?") else "."
         log.warning(
-            words.plain(f"The {wanted.kind} picture of {wanted.caption} was not drawn: {cause}.")
+            words.plain(f"The {wanted.kind} picture of {wanted.caption} was not drawn: {cause}")
             + " Mend its visualiser and give the same `rsweep run` command again; no outcome is recomputed."
         )
         return None

@@ -86,7 +86,8 @@ def print_verdicts(overview: Overview, out: Console) -> None:
         out.print(Text.assemble((decision.verdict.upper(), STYLES[decision.verdict]), (subject, "bold")))
         say(out, row["claim"], indent=2)
         tolerated = "" if words.level_of(row) is None else f"Tolerated level: {decision.tolerated}."
-        say(out, " ".join(filter(None, [tolerated, decision.open_ends, decision.spread])), "dim", indent=2)
+        if further := " ".join(filter(None, [tolerated, decision.open_ends, decision.spread])):
+            say(out, further, "dim", indent=2)
     more(out, len(decisions), _MOST_CLAIMS, "`rsweep check --format json`")
     if decisions:
         out.line()

@@ -199,8 +199,7 @@ def test_an_unavailable_attack_is_refused_and_a_minimum_norm_one_needs_no_ladder
     pgd = catalog.find("torchattacks.PGD")
     monkeypatch.setitem(catalog.algorithms(), pgd.name, dataclasses.replace(pgd, unavailable="it crashes"))
     assert "cannot run: it crashes" in refusal(BOTH)
-    monkeypatch.setitem(catalog.algorithms(), pgd.name, dataclasses.replace(pgd, kind=catalog.Kind.MINIMUM))
-    assert read("robustness: {a: torchattacks.PGD}").robustness["a"].levels == [None]
+    assert read("robustness: {a: torchattacks.CW}").robustness["a"].levels == [None]
 
 
 @pytest.mark.parametrize(
