@@ -100,7 +100,7 @@ def test_distilbert_gives_its_published_accuracy_on_sst2(shared, tmp_path):
 def test_distilbert_has_a_typo_curve_by_length(jobs, shared, tmp_path):
     only_typos = "robustness={typos: {algorithm: text.typos, level: 1}}"
     source = f"data.source={shared / 'sst2_dev.tsv'}"
-    run = sweep(jobs / "text.yaml", tmp_path, source, "data.limit=48", only_typos)
+    run = sweep(jobs / "text.yaml", tmp_path, source, "data.limit=48", only_typos, "requirements=[]")
     assert row(run, level=1)["drop_low"] > 0
     by_length = rows(run, slice="length", level=1)
     assert len(by_length) > 1 and by_length["n"].sum() == 48

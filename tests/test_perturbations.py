@@ -1,5 +1,6 @@
 """Transforms, stored shifts and inference changes, through whole sweeps."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -196,6 +197,13 @@ def test_inference_changes_move_the_outputs_as_far_as_they_should(tmp_path):
     assert max(change for name in ("batch_size", "device", "runtime") for change in changes(run, name)) < 1e-5
     for name in ("resize", "decoder"):
         assert changes(run, name)[0] == 0 < changes(run, name)[1]
+
+
+def test_a_compiled_copy_is_compared_with_the_model(tmp_path, monkeypatch):
+    # The default backend would spend a minute in the C++ compiler.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    run = tiny.sweep(tmp_path, None, {"c": {"algorithm": "inference.runtime", "level": "compile"}})
+    assert_scores(run, "c", tiny.pixels())
 
 
 def scaled(gain=1):

@@ -60,7 +60,7 @@ def device(model: Model, spec: ModelSpec, level: str) -> Variation:
 def runtime(model: Model, spec: ModelSpec, level: str) -> Variation:
     network = _copy(model, "runtime")
     if level == "compile":
-        return Variation(torch.compile(network, dynamic=True))
+        return Variation(torch.compile(network.forward, dynamic=True))
     example = (torch.rand((2, *(model.facts.shape or ())), device=model.device),)
     with warnings.catch_warnings(action="ignore"):
         program = torch.export.export(network, example)
