@@ -58,7 +58,9 @@ ALGORITHMS: tuple[Algorithm, ...] = (
     _row(
         "dna.window_shift",
         "dna",
-        Levels("bases that the window moves downstream; negative is upstream", (1.0, 2.0, 4.0, 8.0), whole=True),
+        Levels(
+            "bases that the window moves downstream; negative is upstream", (1.0, 2.0, 4.0, 8.0), whole=True
+        ),
         "a shifted window",
         "a label that belongs to a position in the window moves with it",
         ("position",),

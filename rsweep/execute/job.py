@@ -120,7 +120,7 @@ def _tuned(place: Place) -> Iterator[None]:
 
 
 def _keep_freed_memory() -> None:
-    """By default glibc hands each large activation back to the kernel, and pays page faults to get it again."""
+    """Left alone, glibc returns each large activation to the kernel and pays page faults to get it back."""
     with suppress(OSError, AttributeError):
         mallopt = ctypes.CDLL("libc.so.6").mallopt
         mallopt(-3, 256 << 20)  # M_MMAP_THRESHOLD

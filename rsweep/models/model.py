@@ -66,7 +66,7 @@ class Model:
 
     @cached_property
     def judge(self) -> Network:
-        """The reference's own layers and weights, in the quickest memory layout. It checks attacks' examples."""
+        """What checks an attack's examples: the reference's own layers and weights, laid out for speed."""
         if self.facts.shape is None or not self.facts.steady:
             return self.reference
         return prepare.laid_out(self.reference, self.facts.shape, self.device)

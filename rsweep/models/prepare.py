@@ -19,12 +19,12 @@ CLOSE = 1e-4
 
 
 def laid_out(reference: Network, shape: tuple[int, ...], device: torch.device) -> Network:
-    """The same layers and weights in the channels-last layout; the reference itself if that does not agree."""
+    """The same layers and weights in the channels-last layout, or the reference if that differs."""
     return _if_it_agrees(_channels_last, reference, shape, device)
 
 
 def faster(network: Network, shape: tuple[int, ...], device: torch.device) -> Network:
-    """With batch norms folded in, less work for ReLUs and, on a CPU, a quicker gradient through a convolution of grey images."""
+    """The network with each rewrite below that keeps its outputs."""
     for step in (_fuse, _lean_relus, *([_quick_stem] if device.type == "cpu" else [])):
         network = _if_it_agrees(step, network, shape, device)
     return network

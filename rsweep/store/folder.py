@@ -96,5 +96,5 @@ class Folder:
             return Manifest.model_validate_json(content)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise RunError(
-                f"{self.path(MANIFEST)} is damaged. Run the sweep again: it keeps the outcomes and writes a new one."
+                f"{self.path(MANIFEST)} is damaged. Run the sweep again: it keeps the outcomes."
             ) from error

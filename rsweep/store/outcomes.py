@@ -57,7 +57,7 @@ def schema(task: Task) -> pl.Schema:
             "probabilities": pl.List(pl.Float32),
             "target": pl.Int64(),  # of a targeted attack
             "distance": pl.Float32(),  # from the clean input, in the attack's own norm
-            "changed": pl.Boolean(),  # whether the input really changed; null for attacks and inference changes
+            "changed": pl.Boolean(),  # whether the input changed; null for attacks and inference changes
             "output_change": pl.Float32(),  # the largest change of any output; null for attacks
             "status": pl.String(),
             "detail": pl.String(),  # why it failed

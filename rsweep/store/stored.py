@@ -40,9 +40,9 @@ class StoredRun:
     def read(self, condition: Condition, columns: Sequence[str] | None = None) -> pl.DataFrame | None:
         """A condition's outcomes; None if any of its cells is missing or damaged.
 
-        Row i belongs to row i of `samples`. With repeats the draws follow each other, so that row i belongs to
-        sample i modulo their number. A minimum-norm attack also has `min_distance`: 0 for a sample that is wrong
-        when clean, infinity where no error was found, null where it failed.
+        Row i belongs to row i of `samples`. With repeats the draws follow each other, so that row i belongs
+        to sample i modulo their number. A minimum-norm attack also has `min_distance`: 0 for a sample that
+        is wrong when clean, infinity where no error was found, null where it failed.
         """
         if condition.shortcuts == "threshold":
             frame = self._thresholded(condition)

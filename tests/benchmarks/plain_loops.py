@@ -1,6 +1,6 @@
 """What an engineer would write without rsweep: the baselines of `sweep_speed.py`, one process each.
 
-    python tests/benchmarks/plain_loops.py tune|run CASE [BATCH]
+python tests/benchmarks/plain_loops.py tune|run CASE [BATCH]
 """
 
 import json
@@ -12,10 +12,23 @@ from pathlib import Path
 
 DATA = Path(os.environ.get("RSWEEP_TEST_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-STANDARD_CORRUPTIONS = (
-    "gaussian_noise shot_noise impulse_noise defocus_blur glass_blur motion_blur zoom_blur snow frost fog "
-    "brightness contrast elastic_transform pixelate jpeg_compression"
-).split()
+STANDARD_CORRUPTIONS = [
+    "gaussian_noise",
+    "shot_noise",
+    "impulse_noise",
+    "defocus_blur",
+    "glass_blur",
+    "motion_blur",
+    "zoom_blur",
+    "snow",
+    "frost",
+    "fog",
+    "brightness",
+    "contrast",
+    "elastic_transform",
+    "pixelate",
+    "jpeg_compression",
+]
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,9 @@ class Case:
 
 CIFAR_LADDER = tuple(e / 255 for e in (0.25, 0.5, 1, 2, 4, 8))
 CASES = {
-    "photos": Case("resnet18", 200, "pgd", tuple(e / 255 for e in (0.125, 0.25, 0.5, 1, 2, 4)), (2, 4, 8, 16)),
+    "photos": Case(
+        "resnet18", 200, "pgd", tuple(e / 255 for e in (0.125, 0.25, 0.5, 1, 2, 4)), (2, 4, 8, 16)
+    ),
     "cifar": Case("resnet20", 2000, "pgd", CIFAR_LADDER, (16, 32, 64, 128, 256)),
     "robust": Case("lenet", 10000, "pgd", tuple(i / 20 for i in range(1, 7)), (32, 64, 128, 256)),
     "twelve": Case("lenet", 10000, "pgd", tuple(i / 40 for i in range(1, 13)), (32, 64, 128, 256)),

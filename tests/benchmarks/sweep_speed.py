@@ -100,12 +100,14 @@ def main():
             seconds, accuracy, effort, remarks = sweep(case, shortcuts)
             line = (
                 f"{name}: shortcuts {shortcuts}: {seconds:.1f} s, {effort['forward_passes']:,} passes "
-                f"({effort['backward_passes']:,} backward), worker {effort['peak_worker_bytes'] / 2**30:.2f} GiB, "
+                f"({effort['backward_passes']:,} backward), "
+                f"worker {effort['peak_worker_bytes'] / 2**30:.2f} GiB, "
                 f"{effort['busy']:.0%} busy over {effort['seconds']:.1f} s"
             )
             if base:
                 excess = accuracy - base["accuracy"]
-                line += f"; {base_seconds / seconds:.2f}x (target {target}); accuracy {excess.min():+.4f} to {excess.max():+.4f}"
+                line += f"; {base_seconds / seconds:.2f}x (target {target})"
+                line += f"; accuracy {excess.min():+.4f} to {excess.max():+.4f}"
             print(line, *remarks, flush=True)
             print(f"  accuracy {np.round(accuracy[:12], 4).tolist()}", flush=True)
 

@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 import torch
 from polars.testing import assert_frame_equal
-from tests.attacking import convolutional, effort, outcomes, sweep
 
 import rsweep
 from rsweep.execute import blocks
 from rsweep.store import keys
+from tests.attacking import convolutional, effort, outcomes, sweep
 
 RANDOM_PGD = {"algorithm": "torchattacks.PGD", "constructor": {"steps": 4}}
 ASSESSORS = {
@@ -104,9 +104,18 @@ def test_keys_are_pinned(tmp_path):
     model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 2))
     images = torch.arange(48, dtype=torch.uint8).reshape(4, 3, 2, 2)
     manifest = sweep(tmp_path, (model, images, torch.tensor([0, 1, 0, 1])), ASSESSORS)._stored.manifest
-    assert [block.key for sample_set in manifest.sample_sets.values() for block in sample_set.blocks] == ["B"]
-    assert [condition.key for condition in manifest.conditions] == ["C"]
-    assert keys.seed(0, "sample", 0) == 0
+    assert [block.key for sample_set in manifest.sample_sets.values() for block in sample_set.blocks] == [
+        "bec9cb84ff88a796935e1"
+    ]
+    assert [condition.key for condition in manifest.conditions] == [
+        "c95df80ad4e4affa291ba",
+        "c7ba6122acf1fe454a6b4",
+        "ce9b61d74c87437956ca1",
+        "cc02c2361ca1549e81388",
+        "cbc2fed1bf9316208ee53",
+        "c3cb18c6958c66a1f417a",
+    ]
+    assert keys.seed(0, "sample", 0) == 8682520423603238856
 
 
 @pytest.mark.parametrize("shape", [None, (1, 28, 28), (3, 224, 224), (3, 2000, 3000)])

@@ -67,9 +67,13 @@ class Attacker:
     def attack(self, rows: np.ndarray, stages: Sequence[Stage], eps: float | None) -> Attempt:
         """Run the stages in turn, each on the rows that have not been broken yet."""
         count = len(rows)
-        flags = (np.zeros(count, bool) for _ in range(2))
         attempt = Attempt(
-            rows, batches.take(self.images, rows), self.clean.take(rows), np.zeros(count), *flags
+            rows,
+            batches.take(self.images, rows),
+            self.clean.take(rows),
+            np.zeros(count),
+            np.zeros(count, bool),
+            np.zeros(count, bool),
         )
         for stage in stages:
             refereed = self.shortcuts and bool(

@@ -1,4 +1,4 @@
-"""Signs that an attack is too weak to be believed (Carlini et al. 2019, "On Evaluating Adversarial Robustness").
+"""Signs that an attack is too weak (Carlini et al. 2019, "On Evaluating Adversarial Robustness").
 
 Each check challenges a few samples and attacks them directly, with nothing carried or inferred.
 """
@@ -64,8 +64,8 @@ class _Probe:
         if _at_least(left, len(rows)) > 0.2:
             yield (
                 "huge_eps",
-                f"{left} of {len(rows)} samples survive an attack that may change every pixel at will, so attacks "
-                "get no useful signal from this model. Look for rounding, detach() or a saturated output.",
+                f"{left} of {len(rows)} samples survive an attack that may change every pixel at will, so "
+                "attacks get no useful signal from this model. Look for rounding, detach() or saturation.",
                 True,
             )
 
@@ -124,7 +124,7 @@ class _Probe:
         if self._matters(int(broken.sum()), len(broken), among):
             yield (
                 name,
-                f"{rival} broke {broken.sum()} of {len(broken)} samples that survived eps {eps:.4g}. {advice}",
+                f"{rival} broke {broken.sum()} of {len(broken)} survivors of eps {eps:.4g}. {advice}",
                 True,
             )
 

@@ -73,10 +73,10 @@ class Referee(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if images.shape != self.images.shape:
-            return self.plain(images)  # type: ignore[no-any-return]
+            return self.plain(images)
         self._at_start = self._at_start and torch.equal(images, self.images)
         if self._at_start:
-            return _FromOpening.apply(images, self.opening, self.rows)  # type: ignore[no-any-return]
+            return _FromOpening.apply(images, self.opening, self.rows)
         live = self._live
         whole = len(live) == len(images)
         candidates = images if whole else images.index_select(0, live)

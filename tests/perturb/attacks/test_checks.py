@@ -5,11 +5,11 @@ import pytest
 import torch
 import torchattacks
 from safetensors.torch import load_file
-from tests.attacking import PGD, outcomes, suspicions, sweep
 from torch import nn
 
 import rsweep
 from rsweep.usercode import load_object
+from tests.attacking import PGD, outcomes, suspicions, sweep
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 

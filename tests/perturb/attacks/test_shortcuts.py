@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 import torch
 import torchattacks
-from tests.attacking import PGD, convolutional, distances_to_boundary, effort, linear, outcomes, right, sweep
 
 import rsweep
 from rsweep import catalog
@@ -13,6 +12,7 @@ from rsweep.models.model import Facts, Model
 from rsweep.models.network import Network
 from rsweep.perturb.attacks import launch
 from rsweep.perturb.attacks.attacker import Attacker
+from tests.attacking import PGD, convolutional, distances_to_boundary, effort, linear, outcomes, right, sweep
 
 LADDER = [0.005, 0.01, 0.02, 0.03, 0.05]
 REFEREED = {
