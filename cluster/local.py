@@ -27,7 +27,7 @@ Ready. Ctrl-C ends the cluster."""
 
 
 def keep_to_this_machine(folder: Path) -> None:
-    """Ray would look for its address on the network, send usage statistics and ask the clouds where it runs."""
+    """Ray would look for its address on the network, send statistics and ask the clouds where it runs."""
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_TOKEN"):
         os.environ.pop(name, None)
     os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))

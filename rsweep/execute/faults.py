@@ -25,8 +25,8 @@ DRIVER_WAITS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 15.0, 15.0, 15.0)
 FREE_TRIES = 20  # for faults that are not the shard's; bounded, since a shard can take its node down
 
 _OUT_OF_MEMORY = re.compile(
-    r"(CUDA|HIP|MPS backend|CUDA error:) out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory"
-    r"|CUBLAS_STATUS_ALLOC_FAILED|std::bad_alloc|Failed to allocate memory"
+    r"(CUDA|HIP|MPS backend|CUDA error:) out of memory|CUBLAS_STATUS_ALLOC_FAILED|std::bad_alloc"
+    r"|DefaultCPUAllocator: (can't allocate|not enough) memory|Failed to allocate memory"
 )
 _FULL = re.compile(r"No space left on device|Disk quota exceeded|XMinioStorageFull|QuotaExceeded")
 _DENIED = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH")
@@ -123,7 +123,8 @@ class Backlog:
         smaller = f"data.batch_size={batch // 2}" if batch > 1 else "a device with more memory"
         message = fault.message.rstrip(".") + (f" ({tries} tries)." if tries > 1 else ".")
         if fault.kind in (Kind.OUT_OF_MEMORY, Kind.MEMORY_KILL):
-            return f"Out of memory at batch size {batch}. Run again with {smaller}, or fewer --workers. {message}"
+            advice = f"Run again with {smaller}, or fewer --workers."
+            return f"Out of memory at batch size {batch}. {advice} {message}"
         if fault.kind is Kind.TIMEOUT:
             return (
                 f"It did not end within resources.shard_timeout ({self._job.resources.shard_timeout:g} s). "

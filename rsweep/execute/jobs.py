@@ -18,7 +18,7 @@ from rsweep.spec.secrets import redact
 ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 SILENCE_SECONDS = 600.0  # how long `follow` bears a cluster that does not answer
 _OUTPUT = "rsweep_output"
-# PATH need not lead to the Python that runs Ray; the node's scheduler, the shell's grandparent, names that one.
+# PATH need not lead to the Python that runs Ray; the raylet, the shell's grandparent, names that one.
 # The shell sees nothing that a user wrote, and `exec` lets the stop signal through.
 _ENTRYPOINT = (
     r"""raylet=$(sed -n 's/^PPid:\s*//p' /proc/$PPID/status); """
@@ -109,7 +109,7 @@ class Jobs:
         return job
 
     def follow(self, name: str) -> Iterator[str]:
-        """The log as it grows, until the job ends. It asks again and again, so it outlasts a dropped tunnel."""
+        """The log as it grows, until the job ends. It polls, so it outlasts a dropped tunnel."""
         shown, began = 0, time.monotonic()
         heard = began
         while True:
@@ -194,8 +194,8 @@ def _explained(address: str) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise _Silence(
-            f"No Ray dashboard answers at {address}. Check the address (its port is often 8265) and the tunnel "
-            "to it. A job that was running goes on."
+            f"No Ray dashboard answers at {address}. Check the address (its port is often 8265) and the "
+            "tunnel to it. A job that was running goes on."
         ) from error
     except (RuntimeError, ValueError) as error:
         raise RunError(f"{address} refuses: {redact(str(error))[-1000:]}") from error

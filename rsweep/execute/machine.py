@@ -68,8 +68,8 @@ def local_need(resources: Resources) -> Need:
     need = Need.of(resources, found > 0)
     if need.gpus > found:
         raise SpecError(
-            f"resources.gpus_per_task is {need.gpus:g}, but torch can use {found or 'no'} GPU on this machine. "
-            "Set resources.gpus_per_task=0 to run on CPUs, or send the sweep to a cluster with `rsweep submit`."
+            f"resources.gpus_per_task is {need.gpus:g}, but torch can use {found or 'no'} GPU here. "
+            "Set resources.gpus_per_task=0 to run on CPUs, or use a cluster with `rsweep submit`."
         )
     return need
 

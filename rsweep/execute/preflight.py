@@ -43,6 +43,7 @@ class Probe:
     marker: str  # a file that the driver wrote there; a folder of the same name on another disk lacks it
     inputs: Mapping[str, int | None]  # sizes; None for a folder
     versions: Mapping[str, str]
+    passed: frozenset[str] = frozenset()  # the nodes that were checked before work began
 
 
 def lay(job: Job) -> Probe:

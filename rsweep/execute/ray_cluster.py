@@ -54,9 +54,9 @@ def check_room(need: Need) -> None:
     if not room(need, present := nodes()) and not room(need, promised()):
         most = max(present, key=lambda node: (node.gpus, node.cpus))
         raise SpecError(
-            f"A task needs {need}, but no node has that and none can be scaled up: the largest, {most.name}, has "
-            f"{most.cpus:g} CPU and {most.gpus:g} GPU. Add a node, or lower resources.gpus_per_task or "
-            "resources.cpus_per_task."
+            f"A task needs {need}, but no node has that and none can be scaled up: the largest, "
+            f"{most.name}, has {most.cpus:g} CPU and {most.gpus:g} GPU. Add a node, or lower "
+            "resources.gpus_per_task or resources.cpus_per_task."
         )
 
 
@@ -67,14 +67,15 @@ def on_node(node: str, function: Callable[..., Any], *arguments: Any, **options:
     return task.remote(*arguments)
 
 
-def check_nodes(probe: preflight.Probe, need: Need, runtime_env: dict[str, Any]) -> None:
-    """Refuse a cluster in which a node that would get tasks cannot do them."""
+def check_nodes(probe: preflight.Probe, need: Need, runtime_env: dict[str, Any]) -> frozenset[str]:
+    """The ids of the nodes that passed. Raises if one that would get tasks cannot do them."""
     working = [node for node in nodes() if need.fits(node.cpus, node.gpus)]
     looks = {on_node(node.id, preflight.look, probe, runtime_env=runtime_env): node for node in working}
     ray.wait(list(looks), num_returns=len(looks), timeout=PREFLIGHT_SECONDS)
     problems = {node.name: found for look, node in looks.items() if (found := _problems(look))}
     if problems:
         raise SpecError(preflight.complaint(problems))
+    return frozenset(node.id for node in working)
 
 
 def _problems(look: Any) -> list[str]:
@@ -91,4 +92,4 @@ def _problems(look: Any) -> list[str]:
             return [f"cannot use the storage: {last}. Check its credentials and its route there."]
         return [f"cannot run rsweep: {last}. Install it on every node, or use `rsweep submit`."]
     except ray.exceptions.RayError:
-        return []  # the node has left; should it be back, its workers check for themselves
+        return []  # the node has left; should it come back, it has another id

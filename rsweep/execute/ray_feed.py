@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -50,7 +51,7 @@ class Feed:
         self._probes: dict[tuple[str, ...], preflight.Probe] = {}
         self._warned: set[str] = set()
         self._nodes: list[ray_cluster.Node] = []
-        self._room = 0
+        self._room, self._has_lost_node = 0, False
         self._looked = self._had_room = float("-inf")
         if self._host:
             internal_kv._internal_kv_put(self._host, b"1", namespace=ray_task.NAMESPACE)
@@ -61,6 +62,7 @@ class Feed:
             before, self._nodes, self._looked = self._nodes, ray_cluster.nodes(), time.monotonic()
             for lost in set(before) - set(self._nodes):
                 log.warning("Node %s has left. Its shards will run elsewhere.", lost.name)
+                self._has_lost_node = True
             self._room = ray_cluster.room(self._need, self._nodes)
         return self._room
 
@@ -76,9 +78,7 @@ class Feed:
                     attempt = f"{self._name}-{next(self._attempts)}"
                     shard = cloudpickle.dumps(shards[position])
                     flying[self._task.remote(order, [parcel], shard, attempt)] = position, attempt
-                for task in _ended(list(flying)):
-                    position, attempt = flying.pop(task)
-                    result = self._result(task, attempt)
+                for position, result in self._landed(flying):
                     if ended := backlog.failed(position, result) if isinstance(result, Fault) else result:
                         yield ended
         finally:
@@ -112,11 +112,11 @@ class Feed:
         if (places := (job.output, *job.inputs)) not in self._probes:
             probe = preflight.lay(job)
             try:
-                ray_cluster.check_nodes(probe, self._need, self._runtime_env)
+                passed = ray_cluster.check_nodes(probe, self._need, self._runtime_env)
             except BaseException:
                 preflight.clear(probe)
                 raise
-            self._probes[places] = probe
+            self._probes[places] = replace(probe, passed=passed)
         return self._probes[places]
 
     def _window(self) -> int:
@@ -135,6 +135,20 @@ class Feed:
         window = 2 * room or 8
         return window if self._most is None or self._is_local else min(window, self._most)
 
+    def _landed(self, flying: dict[Any, tuple[int, str]]) -> Iterator[tuple[int, Receipt | Fault]]:
+        for task in _ended(list(flying)):
+            position, attempt = flying.pop(task)
+            yield position, self._result(task, attempt)
+        if self._has_lost_node:
+            # A preempted machine closes no connection, and Ray waits minutes for its answer. So every task
+            # that is not running on a living node is taken back, as it may have been sent there.
+            self._has_lost_node, living = False, {node.id for node in self._nodes}
+            for task, (position, attempt) in reversed(list(flying.items())):
+                if ray_task.whereabouts(attempt)[0] not in living:
+                    del flying[task]
+                    ray.cancel(task)
+                    yield position, Fault(Kind.DISPLACED, "Its node was lost.")
+
     def _result(self, task: Any, attempt: str) -> Receipt | Fault:
         errors = ray.exceptions
         try:
@@ -148,13 +162,12 @@ class Feed:
         return result
 
     def _post_mortem(self, error: Exception, attempt: str) -> Fault:
-        found = ray_task.whereabouts(attempt)
+        node, note = ray_task.whereabouts(attempt)
         if isinstance(error, ray.exceptions.OutOfMemoryError):
             return Fault(Kind.MEMORY_KILL, "Ray killed its worker to save the node.", redact(str(error)))
         lost = Fault(Kind.DISPLACED, "Its worker or its node was lost.", redact(str(error)))
-        if found is None or not isinstance(error, ray.exceptions.WorkerCrashedError):
+        if not node or not isinstance(error, ray.exceptions.WorkerCrashedError):
             return lost
-        node, note = found
         if self._is_local:
             return ray_task.cause_of_death(ray_task.last_words(note))
         asked = ray_cluster.on_node(node, ray_task.last_words, note, runtime_env=self._runtime_env)

@@ -89,8 +89,8 @@ def joined(address: str) -> Iterator[None]:
     """A session on a running cluster."""
     if "://" in address:
         raise SpecError(
-            f"--address {redact(address)}: `run` takes HOST:PORT of the head (often port 6379) or auto, from a "
-            "machine in the cluster. From elsewhere, use `rsweep submit` with the dashboard's http:// address."
+            f"--address {redact(address)}: `run` takes HOST:PORT of the head (often port 6379) or auto, "
+            "on a node of the cluster. From elsewhere, give the dashboard's address to `rsweep submit`."
         )
     host, _, port = address.rpartition(":")
     if address != "auto":

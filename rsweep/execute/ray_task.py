@@ -83,11 +83,12 @@ def run(order: Order, parcel: list[Any], shard: bytes, attempt: str) -> tuple[Re
         return Fault.of(error), _worker.warnings
 
 
-def whereabouts(attempt: str) -> tuple[str, str] | None:
-    """The node of a try that started and never ended, and its note there."""
-    found = internal_kv._internal_kv_get(attempt, namespace=NAMESPACE)
-    internal_kv._internal_kv_del(attempt, namespace=NAMESPACE)
-    return tuple(found.decode().split(" ", 1)) if found else None
+def whereabouts(attempt: str) -> tuple[str, str]:
+    """The node of a try that has started and not ended, and its note there; else both are empty."""
+    node, _, note = (
+        (internal_kv._internal_kv_get(attempt, namespace=NAMESPACE) or b"").decode().partition(" ")
+    )
+    return node, note
 
 
 def last_words(note: str) -> str:
@@ -142,7 +143,8 @@ def _job(key: str, reference: Any) -> Job:
     if _worker.key != key or _worker.job is None:
         _worker.job = None
         parcel: Parcel = ray.get(reference)
-        if parcel.probe and (problems := preflight.look(parcel.probe)):  # this node may have joined late
+        probe, node = parcel.probe, ray.get_runtime_context().get_node_id()
+        if probe and node not in probe.passed and (problems := preflight.look(probe)):  # it joined late
             raise RunError(preflight.complaint({ray.util.get_node_ip_address(): problems}))
         sys.path.extend(entry for entry in parcel.path if entry not in sys.path)
         try:

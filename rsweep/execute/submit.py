@@ -107,16 +107,14 @@ def _check_tracking(request: Request, mounted: Sequence[str]) -> None:
     if is_local and not bundle.is_below(file, mounted):
         where = request.spec.where("tracking", "uri") if tracking.uri else "MLFLOW_TRACKING_URI"
         raise SpecError(
-            f"{where}: {file} is a file on this machine; on the cluster it would vanish with the job. Give an "
-            "MLflow server (tracking.uri=http://HOST:5000), or tracking=false and later `rsweep log`. "
+            f"{where}: {file} is a file on this machine; on the cluster it would vanish with the job. "
+            "Give an MLflow server (tracking.uri=http://HOST:5000), or tracking=false, then `rsweep log`. "
             "If the head node mounts that folder, say so with --mounted."
         )
 
 
 def _variables(request: Request, uses_s3: bool) -> dict[str, str]:
     if missing := [name.partition("=")[0] for name in request.variables if name not in os.environ]:
-        raise SpecError(
-            f"--env {missing[0]}: give the name of a variable that is set here. Its value stays off the command line."
-        )
+        raise SpecError(f"--env {missing[0]}: give the name of a variable that is set here, not its value.")
     names = [*(_S3 if uses_s3 else ()), *(_TRACKING if request.spec.tracking else ()), *request.variables]
     return {name: os.environ[name] for name in names if name in os.environ}

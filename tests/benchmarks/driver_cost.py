@@ -2,8 +2,8 @@
 
     python tests/benchmarks/driver_cost.py [SHARDS]
 
-It counts all threads of the driver, Ray's among them, from the first shard handed over to the last result. The
-baseline is the same number of bare Ray tasks, on the same Ray and with as many in flight.
+It counts all threads of the driver, Ray's among them, from the first shard handed over to the last result.
+The baseline is the same number of bare Ray tasks, on the same Ray and with as many in flight.
 """
 
 import os
@@ -20,7 +20,13 @@ import rsweep
 from rsweep.execute.ray_executor import RayExecutor
 
 SHARD_SECONDS = (1, 10, 60)
-MODEL = "import torch\ndef build():\n    torch.manual_seed(0)\n    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 2))\n"
+MODEL = """
+import torch
+
+def build():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 2))
+"""
 
 
 def bare_tasks(count: int, window: int) -> float:
@@ -61,7 +67,7 @@ def main(count: int) -> None:
     shards, seconds, bare = max(measured)
     each = seconds / shards
     print(
-        f"{shards:,} shards: {each * 1e3:.2f} ms of driver CPU each, {seconds / bare:.1f} times a bare Ray task"
+        f"{shards:,} shards: {each * 1e3:.2f} ms of driver CPU each, {seconds / bare:.1f} times a bare task"
     )
     for length in SHARD_SECONDS:
         print(f"  shards of {length} s: one driver core feeds {length / each:,.0f} GPUs")

@@ -68,9 +68,7 @@ def main(samples: int) -> None:
         folder = Path(name)
         (folder / "net.py").write_text(MODEL)
         small, large = (sweep(folder, count, 1, {})[2] / 2**20 for count in (2 * samples, 20 * samples))
-        print(
-            f"peak of a worker: {small:.0f} MiB, and {large:.0f} MiB on ten times the data ({large / small:.2f})"
-        )
+        print(f"peak of a worker: {small:.0f} MiB; {large:.0f} on ten times the data ({large / small:.2f})")
         one, two = (sweep(folder, samples, workers, ATTACK) for workers in (1, 2))
         print(f"shards: {one[0]:.1f} s on one worker, {two[0]:.1f} s on two: {one[0] / two[0]:.2f} times")
         print(f"whole run: {one[1]:.1f} s and {two[1]:.1f} s: {one[1] / two[1]:.2f} times")

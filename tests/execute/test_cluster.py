@@ -140,13 +140,14 @@ ray.init(sys.argv[1])
 before = ray.get_runtime_context().get_job_id(), dict(os.environ)
 assert attempt(job) == (3, 2)
 assert before == (ray.get_runtime_context().get_job_id(), dict(os.environ))
-until(lambda: not alive(one for one in psutil.process_iter() if one.pid in {note["pid"] for note in job.tries()}))
+workers = {note["pid"] for note in job.tries()}
+until(lambda: not alive(one for one in psutil.process_iter() if one.pid in workers))
 assert ray.get(ray.remote(lambda: 7).remote()) == 7
 
 # This path is another folder for each process, as a local disk is on each node.
 os.chdir(sys.argv[2])
 said = attempt(Job("/proc/self/cwd/out", inputs=("/proc/self/cwd/tries",)))
-assert "node 127.0.0.1" in said and "does not see" in said and "cannot read /proc/self/cwd/tries" in said, said
+assert all(part in said for part in ("node 127.0.0.1", "does not see", "cannot read /proc/self")), said
 """
 
 
