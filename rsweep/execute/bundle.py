@@ -62,10 +62,10 @@ def gather(spec: Spec, include: Sequence[str] = (), mounted: Sequence[str] = ())
             files |= _module_files(text)
         if (path := _data_path(key, text)) and not is_below(path, mounted) and (found := _expanded(path)):
             heaps[key] = found
-    for path in code:
-        if not path.exists():
-            raise SpecError(f"{path} does not exist, so it cannot be sent to the cluster.")
-        files |= _named(path)
+    for needed in code:
+        if not needed.exists():
+            raise SpecError(f"{needed} does not exist, so it cannot be sent to the cluster.")
+        files |= _named(needed)
     if (room := MOST_BYTES - _bytes(files)) < 0:
         raise SpecError(f"The code and --include come to over {MOST_BYTES >> 20} MiB. Mount the large files.")
     for key, heap in _fitting(spec, heaps, room).items():
