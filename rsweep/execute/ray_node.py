@@ -27,6 +27,7 @@ _SYSTEM = {
     "task_events_report_interval_ms": 0,
     "event_stats": False,
     "event_log_reporter_enabled": False,
+    "worker_niceness": 0,  # at Ray's 15, any other busy process would all but stop the sweep
     "enable_worker_prestart": True,
     "prestart_worker_first_driver": False,
     "idle_worker_killing_time_threshold_ms": 24 * 3600 * 1000,  # a worker holds the model between rounds
