@@ -153,7 +153,7 @@ def tune(case):
             if x.requires_grad:
                 torch.autograd.grad(total, x)
             times.append((time.perf_counter() - start) / batch)
-        return sorted(times)[3]
+        return min(times)
 
     costs = {batch: cost(batch) for batch in case.batches}
     return {"batch": min(costs, key=costs.get), "costs": costs}

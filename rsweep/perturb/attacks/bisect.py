@@ -11,6 +11,10 @@ from rsweep.perturb.attacks.attacker import Attacker, Attempt
 AUDITED_SHARE = 0.02
 """Of the samples with inferred outcomes, this share is attacked at one inferred level."""
 
+# The linear guess is too high on plain models and too low on hardened ones, so a few samples go first and
+# show which of these factors suits. They use the first.
+_SCALES = (1.0, 1e9, 2.5, 1.5, 1.0, 0.7, 0.5, 0.35)
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -32,18 +36,21 @@ def bisect(
     rows, top = attacker.right, len(ladder) - 1
     survives, breaks = np.full(len(rows), -1), np.full(len(rows), top + 1)
     tried = np.zeros((len(rows), top + 1), bool)
-    # A break ends early and a survival costs the whole attack, so it pays to start a little high.
     guess = attacker.breaking_guess(rows)
-    start = np.minimum(np.searchsorted(ladder, 1.25 * guess), top)
-    wanted, failures = start.copy(), 0
-    while (open_ := breaks - survives > 1).any():
-        rung = int(np.bincount(wanted[open_]).argmax())  # the fullest batches first
-        chosen = np.flatnonzero(open_ & (wanted == rung))
-        attempt = attack(rows[chosen], rung)
-        failures += len(attempt.faults)
-        tried[chosen, rung] = True
-        breaks[chosen[attempt.broken]], survives[chosen[~attempt.broken]] = rung, rung
-        wanted[chosen] = _next_rung(survives[chosen], breaks[chosen], start[chosen], top)
+    starts = np.minimum(np.searchsorted(ladder, np.outer(_SCALES, guess)), top)
+    start, failures = starts[0], 0
+    pilot = np.arange(len(rows)) < min(32, max(4, len(rows) // 10))
+    for part in (pilot, ~pilot):
+        wanted = start.copy()
+        while (open_ := part & (breaks - survives > 1)).any():
+            rung = int(np.bincount(wanted[open_]).argmax())  # the fullest batches first
+            chosen = np.flatnonzero(open_ & (wanted == rung))
+            attempt = attack(rows[chosen], rung)
+            failures += len(attempt.faults)
+            tried[chosen, rung] = True
+            breaks[chosen[attempt.broken]], survives[chosen[~attempt.broken]] = rung, rung
+            wanted[chosen] = _next_rung(survives[chosen], breaks[chosen], start[chosen], top)
+        start = starts[1 + _waste(starts[1:, pilot], breaks[pilot]).argmin()]  # a tie goes to the higher
 
     inferred = (np.arange(top + 1) < survives[:, None]) & ~tried
     checked = np.zeros_like(inferred)
@@ -59,6 +66,11 @@ def bisect(
     for rung in np.flatnonzero(checked.any(0)).tolist():
         failures += int((~attack(rows[checked[:, rung]], rung).survived).sum())
     return Audit(int(checked.sum()), failures)
+
+
+def _waste(starts: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    """The needless attacks that each row of starts leads to. A break ends early, so it counts less."""
+    return np.asarray((np.maximum(breaks - 1 - starts, 0) + 0.3 * np.maximum(starts - breaks, 0)).sum(1))
 
 
 def _next_rung(survives: np.ndarray, breaks: np.ndarray, start: np.ndarray, top: int) -> np.ndarray:

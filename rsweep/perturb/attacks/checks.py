@@ -115,7 +115,10 @@ class _Probe:
         square = self._stages(
             "torchattacks.Square", {"n_queries": self.queries, "norm": self.attacker.norm}, eps
         )
-        broken = plain.attack(rows, square, eps).broken
+        # It is the dearest rival, so it goes on only if the first few give it a reason to.
+        broken = plain.attack(rows[:12], square, eps).broken
+        if broken.any():
+            broken = np.concatenate([broken, plain.attack(rows[12:], square, eps).broken])
         yield from self._beaten("black_box", "a random search without gradients", broken, among, eps, masked)
 
     def _beaten(
