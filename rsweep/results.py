@@ -191,9 +191,7 @@ def _log(run: Run, files: dict[str, bytes], tracking: Tracking) -> str:
 def _or_warn(work: Callable[[], T], failure: str, command: str) -> T | None:
     try:
         return work()
-    except (
-        Exception
-    ) as error:  # hours of outcomes are on disk, and nothing that presents them may fail the run
+    except Exception as error:  # nothing that presents hours of outcomes may fail the run
         cause = str(error) if isinstance(error, RsweepError) else repr(error)
         _warn(f"{failure}. {redact(cause).rstrip('.')}. To try again: {command}")
         return None

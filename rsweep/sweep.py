@@ -44,10 +44,7 @@ def run(
     that ends incomplete raises `RunError` once everything else is saved.
     """
     overrides = [overrides] if isinstance(overrides, str) else overrides
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-    ):  # attacks need what the caller may have switched off
+    with torch.inference_mode(False), torch.enable_grad():  # the caller may have switched gradients off
         done, _ = sweep(load(spec, overrides), out, Options(executor, workers, address))
     if why := results.overview(done).incompleteness():
         raise RunError(f"{done.path}: {why}")

@@ -196,6 +196,8 @@ def _notes(metric: Metric, pair: Pair, measured: Measured, found: Figures, slici
         f"{slicing.repeats} draws of each sample": slicing.repeats > 1,
         "the interval is biased on so few samples": found.shortfall > 1,
         "the bootstrap is degenerate": found.value.degenerate | found.drop.degenerate,
+        "too few samples differ to bound the drop": np.isfinite(found.drop.estimate)
+        & (np.isinf(found.drop.low) | np.isinf(found.drop.high)),
         "undefined on these samples": np.isnan(found.value.estimate),
         "unbounded": np.isinf(found.value.estimate) & (metric.base not in DISTANCES),
     }

@@ -116,3 +116,34 @@ class Algorithm:
     @property
     def family(self) -> str:
         return self.name.partition(".")[0]
+
+
+def transform(
+    name: str,
+    levels: Levels | None,
+    summary: str,
+    label_note: str,
+    concerns: tuple[str, ...],
+    *,
+    modality: Modality,
+    module: str | None = None,
+    **facts: Any,
+) -> Algorithm:
+    """The row of `family.function`, which lies in the family's module of `rsweep.perturb` or in `module`.
+
+    Unless `facts` says otherwise it is random, takes one sample at a time, and may change the label.
+    """
+    family, _, function = name.partition(".")
+    target = f"rsweep.perturb.{module or family}:{function}"
+    usual: dict[str, Any] = {"preserves_label": False, "random": True, "per_sample": True}
+    return Algorithm(
+        name,
+        Kind.TRANSFORM,
+        (modality,),
+        target,
+        levels,
+        summary,
+        label_note,
+        concerns=concerns,
+        **usual | facts,
+    )

@@ -1,6 +1,9 @@
 """The rows of `imagecorruptions.*`, in severities, and of `image.*`, in natural units."""
 
-from rsweep.catalog.entry import Algorithm, Kind, Levels
+from functools import partial
+from typing import Any
+
+from rsweep.catalog.entry import Algorithm, Levels, transform
 
 SEVERITY = Levels("severity, from 1 to 5", (1, 2, 3, 4, 5), low=1, high=5, whole=True)
 
@@ -11,21 +14,20 @@ _LIGHT = "the same scene under other light"
 _DETAIL = "fine detail is lost, the object stays"
 _VIEW = "the same object from another viewpoint, so long as it stays in the frame"
 
+_row = partial(transform, modality="image", per_sample=False, preserves_label=True, random=False)
+
 
 def _corruption(
-    name: str, module: str, summary: str, label_note: str, *concerns: str, random: bool = False
+    name: str, module: str, summary: str, label_note: str, *concerns: str, **facts: Any
 ) -> Algorithm:
-    return Algorithm(
-        f"imagecorruptions.{name}",
-        Kind.TRANSFORM,
-        ("image",),
-        f"rsweep.perturb.corruptions.{module}:{name}",
-        SEVERITY,
-        summary,
-        label_note,
-        concerns=concerns,
-        random=random,
-    )
+    name, module = f"imagecorruptions.{name}", f"corruptions.{module}"
+    return _row(name, SEVERITY, summary, label_note, concerns, module=module, **facts)
+
+
+def _image(
+    name: str, module: str, levels: Levels, summary: str, label_note: str, *concerns: str, **facts: Any
+) -> Algorithm:
+    return _row(f"image.{name}", levels, summary, label_note, concerns, module=f"image.{module}", **facts)
 
 
 # In the library's order: the 15 standard corruptions of ImageNet-C, then the four held out for validation.
@@ -59,31 +61,6 @@ CORRUPTIONS = (
     ),
     _corruption("saturate", "colour", "faded or garish colours", "hues and shapes stay", "colour"),
 )
-
-
-def _image(
-    name: str,
-    module: str,
-    levels: Levels,
-    summary: str,
-    label_note: str,
-    *concerns: str,
-    random: bool = False,
-    preserves_label: bool = True,
-) -> Algorithm:
-    return Algorithm(
-        f"image.{name}",
-        Kind.TRANSFORM,
-        ("image",),
-        f"rsweep.perturb.image.{module}:{name}",
-        levels,
-        summary,
-        label_note,
-        preserves_label=preserves_label,
-        concerns=concerns,
-        random=random,
-    )
-
 
 NATURAL = (
     _image(

@@ -1,32 +1,10 @@
 """Perturbations of small molecules, which need RDKit."""
 
-from rsweep.catalog.entry import Algorithm, Kind, Levels
+from functools import partial
 
+from rsweep.catalog.entry import Algorithm, Levels, transform
 
-def _row(
-    target: str,
-    levels: Levels | None,
-    summary: str,
-    label_note: str,
-    concerns: tuple[str, ...],
-    *,
-    preserves_label: bool = False,
-    random: bool = True,
-) -> Algorithm:
-    return Algorithm(
-        f"molecule.{target.partition(':')[2]}",
-        Kind.TRANSFORM,
-        ("molecule",),
-        f"rsweep.perturb.{target}",
-        levels,
-        summary,
-        label_note,
-        preserves_label=preserves_label,
-        concerns=concerns,
-        random=random,
-        per_sample=True,
-        extra="chem",
-    )
+_row = partial(transform, modality="molecule", extra="chem")
 
 
 def _choices(meaning: str, *choices: str) -> Levels:
@@ -35,7 +13,7 @@ def _choices(meaning: str, *choices: str) -> Levels:
 
 ALGORITHMS: tuple[Algorithm, ...] = (
     _row(
-        "molecule:randomised_smiles",
+        "molecule.randomised_smiles",
         None,
         "another spelling of the same molecule",
         "only the order of the atoms changes, and each result is checked to be the same molecule",
@@ -43,14 +21,14 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         preserves_label=True,
     ),
     _row(
-        "molecule:tautomer",
+        "molecule.tautomer",
         None,
         "another tautomer",
         "tautomers can differ in activity, and the one drawn may be rare in solution",
         ("preparation",),
     ),
     _row(
-        "molecule:protonation",
+        "molecule.protonation",
         Levels("the pH; 7.4 if none is given", (7.4, 2.0, 12.0), None, low=0, high=14, optional=True),
         "the protonation state at a pH",
         "charge changes solubility, permeability and binding; the pKa values are typical ones for each group",
@@ -58,7 +36,7 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "molecule:salt",
+        "molecule.salt",
         _choices("add a counter-ion (the default), or strip all but the parent", "add", "strip"),
         "another salt form",
         "a salt form usually keeps the activity at a target, but changes solubility",
@@ -66,14 +44,14 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "molecule:stereochemistry",
+        "molecule.stereochemistry",
         _choices("remove it (the default), mirror it, or flip one centre", "remove", "mirror", "flip"),
         "other stereochemistry",
         "stereoisomers can differ greatly in activity",
         ("stereochemistry",),
     ),
     _row(
-        "molecule:standardisation",
+        "molecule.standardisation",
         None,
         "the standardised parent molecule",
         "it strips salts, neutralises charges and picks one tautomer, each of which can matter",
@@ -81,17 +59,19 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "conformers:conformer_seed",
+        "molecule.conformer_seed",
         Levels("the seed of the embedding", (1, 2, 3), None, low=0, whole=True, optional=True),
         "a newly generated conformer",
         "it keeps a property of the molecule, but not a label that belongs to one pose",
         ("conformation",),
+        module="conformers",
     ),
     _row(
-        "conformers:conformer_rmsd",
+        "molecule.conformer_rmsd",
         Levels("heavy-atom RMSD in ångströms, as far as its rotatable bonds allow", (0.25, 0.5, 1.0), low=0),
         "a twisted conformer",
         "it keeps a property of the molecule, but not a label that belongs to one pose",
         ("conformation",),
+        module="conformers",
     ),
 )

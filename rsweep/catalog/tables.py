@@ -1,45 +1,28 @@
 """Perturbations of table rows, and of models with several inputs."""
 
-from rsweep.catalog.entry import Algorithm, Kind, Levels
+from functools import partial
 
+from rsweep.catalog.entry import Algorithm, Kind, Levels, transform
 
-def _row(
-    name: str, levels: Levels, summary: str, label_note: str, concerns: tuple[str, ...], *, random: bool
-) -> Algorithm:
-    return Algorithm(
-        f"tabular.{name}",
-        Kind.TRANSFORM,
-        ("tabular",),
-        f"rsweep.perturb.tabular:{name}",
-        levels,
-        summary,
-        label_note,
-        preserves_label=False,
-        concerns=concerns,
-        random=random,
-        needs_profile=True,
-    )
-
+_row = partial(transform, modality="tabular", per_sample=False, needs_profile=True)
 
 ALGORITHMS: tuple[Algorithm, ...] = (
     _row(
-        "noise",
+        "tabular.noise",
         Levels("Gaussian noise, in standard deviations of each column", (0.05, 0.1, 0.25, 0.5), low=0),
         "noise in numeric columns",
         "it keeps the label only if it stands for measurement error",
         ("noise", "measurement"),
-        random=True,
     ),
     _row(
-        "missing",
+        "tabular.missing",
         Levels.share("share of cells left empty", 0.05, 0.1, 0.2, 0.4),
         "missing values",
         "that a value is missing can itself carry meaning, and the rest may not determine the label",
         ("missing data",),
-        random=True,
     ),
     _row(
-        "rounding",
+        "tabular.rounding",
         Levels("the rounding step, in standard deviations of each column", (0.1, 0.25, 0.5, 1.0), low=0),
         "coarsely recorded numbers",
         "rounding can move a value across a threshold that defines the label",
@@ -47,7 +30,7 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "drop_column",
+        "tabular.drop_column",
         Levels("the name of the column that is left empty", (), None, free=True),
         "a dropped column",
         "the other columns may not determine the label",
@@ -55,12 +38,11 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "swap_categories",
+        "tabular.swap_categories",
         Levels.share("share of categorical cells given another category", 0.05, 0.1, 0.2, 0.4),
         "swapped categories",
         "it keeps the label only if it stands for an error of data entry",
         ("data entry",),
-        random=True,
     ),
     Algorithm(
         "inputs.missing",

@@ -1,50 +1,28 @@
 """Perturbations of text."""
 
-from rsweep.catalog.entry import Algorithm, Kind, Levels
+from functools import partial
 
+from rsweep.catalog.entry import Algorithm, Levels, transform
 
-def _row(
-    name: str,
-    levels: Levels,
-    summary: str,
-    label_note: str,
-    concerns: tuple[str, ...],
-    *,
-    preserves_label: bool = False,
-    random: bool = True,
-) -> Algorithm:
-    return Algorithm(
-        f"text.{name}",
-        Kind.TRANSFORM,
-        ("text",),
-        f"rsweep.perturb.text:{name}",
-        levels,
-        summary,
-        label_note,
-        preserves_label=preserves_label,
-        concerns=concerns,
-        random=random,
-        per_sample=True,
-    )
-
+_row = partial(transform, modality="text")
 
 ALGORITHMS: tuple[Algorithm, ...] = (
     _row(
-        "typos",
+        "text.typos",
         Levels.share("share of words with one typo", 0.05, 0.1, 0.2, 0.4),
         "typing errors",
         "a typo can make another word, such as 'now' from 'not'",
         ("typos", "user input"),
     ),
     _row(
-        "case",
+        "text.case",
         Levels.share("share of words whose case is changed", 0.1, 0.5, 1.0),
         "a change of upper and lower case",
         "case can carry meaning, as in names, acronyms and shouting",
         ("formatting", "user input"),
     ),
     _row(
-        "whitespace",
+        "text.whitespace",
         Levels.share("share of spaces made a double space, tab, line break or no-break space", 0.1, 0.5, 1.0),
         "other whitespace between words",
         "the words and their order stay, so prose means the same; code and tables may not",
@@ -52,14 +30,14 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         preserves_label=True,
     ),
     _row(
-        "punctuation",
+        "text.punctuation",
         Levels.share("share of punctuation marks removed", 0.25, 0.5, 1.0),
         "changed punctuation",
         "a comma or a question mark can change the meaning",
         ("formatting", "user input"),
     ),
     _row(
-        "lookalikes",
+        "text.lookalikes",
         Levels.share("share swapped, of the letters that have a Unicode look-alike", 0.05, 0.1, 0.3),
         "look-alike Unicode letters",
         "a reader sees the same text",
@@ -67,7 +45,7 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         preserves_label=True,
     ),
     _row(
-        "normal_form",
+        "text.normal_form",
         Levels("the Unicode normal form", ("NFD", "NFKC"), None, choices=("NFC", "NFD", "NFKC", "NFKD")),
         "another Unicode normal form",
         "NFC and NFD keep the text; NFKC and NFKD drop distinctions, such as that between x² and x2",
@@ -75,21 +53,21 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "word_drop",
+        "text.word_drop",
         Levels.share("share of words removed", 0.05, 0.1, 0.2, 0.4),
         "missing words",
         "the word that decides the label may be the one removed",
         ("missing data",),
     ),
     _row(
-        "word_masking",
+        "text.word_masking",
         Levels.share("share of words replaced by a mask", 0.05, 0.1, 0.2, 0.4),
         "masked words",
         "the word that decides the label may be the one masked",
         ("missing data",),
     ),
     _row(
-        "truncation",
+        "text.truncation",
         Levels.share("share of words cut from the end", 0.1, 0.25, 0.5),
         "a text that is cut short",
         "the part that decides the label may be the one cut",
@@ -97,7 +75,7 @@ ALGORITHMS: tuple[Algorithm, ...] = (
         random=False,
     ),
     _row(
-        "template",
+        "text.template",
         Levels("a template, where {text} is the sample", ("Input: {text}", '"{text}"'), None, free=True),
         "another prompt or format",
         "a template can ask a different question",

@@ -45,8 +45,6 @@ def preview(spec: str, overrides: tuple[str, ...], out: str) -> None:
 @click.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
-    import json
+    from rsweep.spec.schema import as_text, json_schema
 
-    from rsweep.spec import json_schema
-
-    click.echo(json.dumps(json_schema(), indent=1))
+    click.echo(as_text(json_schema()))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -103,9 +103,8 @@ def passes(ladder: Ladder, piece: Piece) -> float:
     )
 
 
-def _steps(settings: object) -> float:
-    given = dict(settings)  # type: ignore[call-overload]
-    count = given.get("steps") or given.get("n_queries") or 10
+def _steps(settings: Mapping[str, object]) -> float:
+    count = settings.get("steps") or settings.get("n_queries") or 10
     return float(count) if isinstance(count, int | float) else 10.0
 
 

@@ -78,6 +78,6 @@ class RayExecutor:
             self._stack.enter_context(self._local.connected())
         from rsweep.execute.ray_feed import Feed
 
-        feed = Feed(need, self._asked, is_local=self._is_local, is_guest=self._is_guest)
+        feed = Feed(need, self._asked, local=self._local if self._is_local else None, is_guest=self._is_guest)
         self._stack.callback(feed.close)
         return feed

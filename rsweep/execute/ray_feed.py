@@ -18,6 +18,7 @@ from rsweep.errors import RunError, SpecError
 from rsweep.execute import preflight, ray_cluster, ray_task
 from rsweep.execute.faults import Backlog, Fault, Kind
 from rsweep.execute.machine import Need
+from rsweep.execute.ray_session import LocalRay
 from rsweep.execute.work import Job, Receipt, Shard
 from rsweep.spec.secrets import redact
 from rsweep.store.manifest import SetAside
@@ -29,21 +30,21 @@ log = logging.getLogger("rsweep")
 
 
 class Feed:
-    """The tasks of one executor. `is_local`: on our own Ray. `is_guest`: in a session that will go on."""
+    """The tasks of one executor. `local`: our own Ray, if any. `is_guest`: in a session that will go on."""
 
-    def __init__(self, need: Need, most: int | None, *, is_local: bool, is_guest: bool) -> None:
-        self._need, self._most, self._is_local = need, most, is_local
+    def __init__(self, need: Need, most: int | None, *, local: LocalRay | None, is_guest: bool) -> None:
+        self._need, self._most, self._local = need, most, local
         self._name = secrets.token_hex(6)
         self._host = f"{self._name}-host" if is_guest else None
         # Our own Ray starts its workers like this; elsewhere the name keeps ours apart from others'.
         variables = {**need.thread_limits(), "RSWEEP_EXECUTOR": self._name}
-        self._runtime_env = {} if is_local else {"env_vars": variables}
+        self._runtime_env = {} if local else {"env_vars": variables}
         self._task = ray.remote(
             num_cpus=need.cpus,
             num_gpus=need.gpus,
             max_calls=0,  # or each GPU task would get a new process, and load the model again
             max_retries=0,  # Ray would retry a task killed for memory for ever
-            **({} if is_local else {"runtime_env": self._runtime_env}),
+            **({} if local else {"runtime_env": self._runtime_env}),
         )(ray_task.run)
         self._attempts = itertools.count()
         self._flying: dict[Any, tuple[int, str]] = {}
@@ -107,7 +108,7 @@ class Feed:
         return self._sent[1:]
 
     def _checked(self, job: Job) -> preflight.Probe | None:
-        if self._is_local:
+        if self._local:
             return None
         if (places := (job.output, *job.inputs)) not in self._probes:
             probe = preflight.lay(job)
@@ -121,10 +122,10 @@ class Feed:
 
     def _window(self) -> int:
         """Twice the room: no worker waits for the driver, and an autoscaler sees that more are wanted."""
+        if self._local and not (self._local.is_alive() and self.room()):
+            raise RunError("The local Ray has died. The same command goes on from here.")
         if room := self.room():
             self._had_room = time.monotonic()
-        elif self._is_local:
-            raise RunError("The local Ray has died. The same command goes on from here.")
         elif time.monotonic() - self._had_room > NO_NODE_SECONDS:
             raise RunError(
                 f"For {NO_NODE_SECONDS / 60:g} minutes no node has had {self._need}. "
@@ -133,7 +134,7 @@ class Feed:
         else:
             self._warn(f"Waiting for a node with {self._need}.")
         window = 2 * room or 8
-        return window if self._most is None or self._is_local else min(window, self._most)
+        return window if self._most is None or self._local else min(window, self._most)
 
     def _landed(self, flying: dict[Any, tuple[int, str]]) -> Iterator[tuple[int, Receipt | Fault]]:
         for task in _ended(list(flying)):
@@ -168,7 +169,7 @@ class Feed:
         lost = Fault(Kind.DISPLACED, "Its worker or its node was lost.", redact(str(error)))
         if not node or not isinstance(error, ray.exceptions.WorkerCrashedError):
             return lost
-        if self._is_local:
+        if self._local:
             return ray_task.cause_of_death(ray_task.last_words(note))
         asked = ray_cluster.on_node(node, ray_task.last_words, note, runtime_env=self._runtime_env)
         try:

@@ -16,6 +16,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from rsweep.errors import RunError, SpecError
 from rsweep.execute.machine import Need
 from rsweep.spec.secrets import redact
@@ -43,6 +45,7 @@ class LocalRay:
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
         self.folder = Path(tempfile.mkdtemp(prefix="rsweep-", dir=None if short else "/tmp"))
         self._token = secrets.token_hex(32)
+        self._daemons: list[psutil.Process] = []
         # Without this file in its home, Ray's dashboard asks the clouds' metadata addresses where it runs.
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         worker = {
@@ -74,8 +77,18 @@ class LocalRay:
             if not (address := self._process.stdout.readline().decode().strip()):
                 said = (self.folder / "start.log").read_text(errors="replace")[-2000:]
                 raise RunError(f"Ray did not start; --executor inline runs without it. It said:\n{said}")
+            with suppress(psutil.Error):
+                children = psutil.Process(self._process.pid).children()
+                self._daemons = [child for child in children if child.name() in ("raylet", "gcs_server")]
             stack.enter_context(_session(address))
             yield
+
+    def is_alive(self) -> bool:
+        """Ray's own health check is off here, because a busy or suspended machine would fail it."""
+        try:
+            return all(daemon.status() != psutil.STATUS_ZOMBIE for daemon in self._daemons)
+        except psutil.NoSuchProcess:
+            return False
 
     def close(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):

@@ -1,5 +1,6 @@
 """The JSON Schema of a spec file: the typed spec's, widened to every form that a file may take."""
 
+import json
 from typing import Any
 
 from rsweep.spec import raitap
@@ -18,6 +19,15 @@ _COUNT: Schema = {"type": "integer", "minimum": 1}
 _ARITHMETIC: Schema = {"type": "string", "pattern": r"^[-+*/(). 0-9eE]+%?$"}
 _LEVEL: Schema = {"type": ["number", "string", "boolean", "null"]}
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+
+
+def as_text(schema: Schema, indent: str = "") -> str:
+    """One line for each key of the spec, so that a change is easy to review."""
+    lines = []
+    for name, value in schema.items():
+        opens = isinstance(value, dict) and (name in ("properties", "$defs") or "properties" in value)
+        lines.append(f'{indent}  "{name}": {as_text(value, indent + "  ") if opens else json.dumps(value)}')
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
 def json_schema() -> Schema:

@@ -125,9 +125,7 @@ class Manifest(Record):
     spec: dict[str, Any] = {}  # for people and provenance, with secrets taken out; never executed
     questions: Questions = Questions()
     tracking: Tracking | None = None
-    visualisers: dict[
-        str, list[Visualiser]
-    ] = {}  # by assessor, with defaults and show_sample_names filled in
+    visualisers: dict[str, list[Visualiser]] = {}  # by assessor, with their defaults filled in
     models: tuple[ModelRecord, ...]
     sample_sets: dict[str, SampleSet]
     conditions: tuple[Condition, ...]  # each model's clean pass first, then ladders, mildest level first

@@ -37,9 +37,7 @@ def main(samples):
         folder, rng = Path(scratch), np.random.default_rng(0)
         images = rng.integers(0, 256, (samples, 8, 8, 1), np.uint8)
         np.savez(folder / "data.npz", images=images, labels=rng.integers(0, 10, samples))
-        os.utime(
-            folder / "data.npz", (0, time.time() - 60)
-        )  # a file that has only just changed is not cached
+        os.utime(folder / "data.npz", (0, time.time() - 60))  # a file that has just changed is not cached
         (folder / "net.py").write_text(MODEL)
         (folder / "spec.yaml").write_text(SPEC)
         for name in ("with indexing", "once indexed"):

@@ -342,6 +342,23 @@ with open_executor(Options(workers=1), resources) as executor:
     until(lambda: not alive(family), 30)
 
 
+@pytest.mark.parametrize("daemon", ["raylet", "gcs_server"])
+def test_a_local_ray_that_dies_ends_the_run_with_advice(tmp_path, daemon):
+    body = """
+with open_executor(Options(workers=1), resources) as executor:
+    list(executor.run(job, shards(sleeps(600), None, None)))
+"""
+    driver = script(body, tmp_path)
+    try:
+        until(Job(str(tmp_path)).tries)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        next(process for process in family if process.name() == daemon).kill()
+        assert "The local Ray has died. The same command" in driver.communicate(timeout=45)[0]
+    finally:
+        driver.kill()
+    until(lambda: not alive(family), 30)
+
+
 def test_rays_memory_kill_is_not_retried_for_ever(tmp_path):
     body = """
 with open_executor(Options(workers=1), resources) as executor:

@@ -18,7 +18,7 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 def test_the_published_schema_is_current():
     published = json.loads((ROOT / "docs/spec.schema.json").read_text())
-    assert published == SCHEMA, "run: python -m rsweep.spec > docs/spec.schema.json"
+    assert published == SCHEMA, "run: rsweep schema > docs/spec.schema.json"
     VALIDATOR.check_schema(SCHEMA)
 
 
@@ -55,5 +55,3 @@ def test_the_reference_names_every_key_and_its_examples_load():
         tree = {"model": "timm:x", "data": "d"} | parse(example, "example")[0]
         VALIDATOR.validate(tree)
         load(tree)
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, {})

@@ -14,7 +14,7 @@ from rsweep import catalog
 from rsweep.catalog import Kind
 from rsweep.models.probe import Notice
 from rsweep.perturb.attacks.attacker import Attacker
-from rsweep.perturb.attacks.launch import Stage, stages
+from rsweep.perturb.attacks.launch import Stage, stages, steps_of
 
 __all__ = ["Notice", "Rung", "check"]
 
@@ -152,8 +152,6 @@ def _is_iterative(attack: Sequence[Stage]) -> bool:
 
 
 def _doubled(stage: Stage) -> Stage:
-    from rsweep.perturb.attacks.launch import steps_of
-
     name = stage.algorithm.attack.steps if stage.algorithm.attack else None
     return replace(stage, settings={**stage.settings, str(name): 2 * steps_of(stage)})
 
