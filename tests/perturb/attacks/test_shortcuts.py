@@ -151,8 +151,16 @@ def test_a_broken_attack_never_looks_like_a_robust_model(tmp_path, own, name):
     assert run.verdicts["verdict"].to_list() == ["inconclusive"]
 
 
-def test_a_refuted_audit_falls_back_to_the_full_ladder(tmp_path, own):
+def test_a_good_guess_infers_nothing_false_from_an_attack_that_fails_at_the_top(tmp_path, own):
     case = linear(600)
+    run = sweep(tmp_path / "out", case, own("dip", [0.02, 0.03, 0.05]), shortcuts="bisect")
+    assert (right(run, "own") == (distances_to_boundary(*case, 1) > np.array([[0.02], [0.03], [0.03]]))).all()
+
+
+@pytest.mark.parametrize("too_high", [3, np.inf])
+def test_a_refuted_audit_falls_back_to_the_full_ladder(tmp_path, own, monkeypatch, too_high):
+    case, guess = linear(600), Attacker.breaking_guess
+    monkeypatch.setattr(Attacker, "breaking_guess", lambda self, rows: too_high * guess(self, rows))
     run = sweep(tmp_path / "out", case, own("dip", [0.02, 0.03, 0.05]), shortcuts="bisect")
     assert "inferred" not in outcomes(run, "own")["how"]
     assert (right(run, "own")[1:] == (distances_to_boundary(*case, 1) > 0.03)).all()
