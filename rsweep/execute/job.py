@@ -123,5 +123,6 @@ def _keep_freed_memory() -> None:
     """Left alone, glibc returns each large activation to the kernel and pays page faults to get it back."""
     with suppress(OSError, AttributeError):
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(-3, 256 << 20)  # M_MMAP_THRESHOLD
+        if not mallopt(-3, 256 << 20):  # M_MMAP_THRESHOLD, of which an older glibc takes at most 32 MiB
+            mallopt(-3, 32 << 20)
         mallopt(-1, 512 << 20)  # M_TRIM_THRESHOLD

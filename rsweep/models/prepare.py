@@ -11,6 +11,7 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from rsweep.models import stem
 from rsweep.models.guard import is_sample_fault
 from rsweep.models.network import Network
 
@@ -89,39 +90,7 @@ def _lean_relus(network: Network, _: Tensor) -> None:
 
 def _quick_stem(network: Network, _: Tensor) -> None:
     for module in network.modules():
-        plain = (
-            type(module) is nn.Conv2d
-            and module.padding_mode == "zeros"
-            and not isinstance(module.padding, str)
-        )
-        if plain and module.in_channels == 1:
-            module.__class__ = _Stem
-
-
-class _Stem(nn.Conv2d):
-    """oneDNN pads a single channel to a whole vector, so most of its gradient pass is wasted."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (input.requires_grad and input.ndim == 4):
-            return super().forward(input)
-        output: Tensor = _StemGradient.apply(input, self)
-        return output
-
-
-class _StemGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, layer: nn.Conv2d) -> Tensor:
-        ctx.layer, ctx.size = layer, images.shape[2:]
-        return nn.Conv2d.forward(layer, images)
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
-        layer = ctx.layer
-        weights = layer.weight.flatten(1).T.expand(len(upstream[0]), -1, -1)
-        patches = torch.bmm(weights, upstream[0].flatten(2))
-        return functional.fold(
-            patches, ctx.size, layer.kernel_size, layer.dilation, layer.padding, layer.stride
-        ), None
+        stem.convert(module)
 
 
 def _fuse(network: Network, images: Tensor) -> None:

@@ -1,8 +1,10 @@
+import random
+
 import pytest
 import torch
 from torch import nn
 
-from rsweep.models import prepare
+from rsweep.models import prepare, stem
 from rsweep.models.built import Built
 from rsweep.models.network import Network
 
@@ -46,3 +48,24 @@ def test_the_fast_copy_has_the_reference_s_outputs_and_gradients(channels, twist
     fast(images)
     assert (nn.BatchNorm2d not in ran) == fused
     assert isinstance(reference.net.norm, nn.BatchNorm2d)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_quick_stem_has_autograd_s_gradient_at_any_geometry(seed):
+    draw = random.Random(seed).randint
+    channels, kernel, stride = draw(1, 4), draw(1, 8), draw(1, 5)
+    layer = nn.Conv2d(channels, 5, kernel, stride, draw(0, kernel)).double().requires_grad_(False)
+    images = torch.rand(2, channels, kernel + draw(0, 12), kernel + draw(0, 12)).double().requires_grad_()
+    (expected,) = torch.autograd.grad(layer(images).sin().sum(), images)
+    stem.convert(layer)
+    assert type(layer) is not nn.Conv2d
+    torch.testing.assert_close(torch.autograd.grad(layer(images).sin().sum(), images)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"padding": "same"}, {"dilation": 2}, {"groups": 3}, {"stride": (1, 2)}, {"padding_mode": "reflect"}],
+)
+def test_an_unusual_first_layer_keeps_its_own_gradient(odd):
+    stem.convert(layer := nn.Conv2d(3, 6, 3, **odd))
+    assert type(layer) is nn.Conv2d
