@@ -12,7 +12,7 @@ from PIL import Image
 
 from rsweep import sweep as pipeline
 from rsweep.analysis.mce import ALEXNET
-from rsweep.errors import SpecError
+from rsweep.errors import DataError, SpecError
 from rsweep.execute.work import Options
 from rsweep.preview import write_sheets
 from tests.models import tiny
@@ -166,6 +166,19 @@ def test_stored_shifts_are_paired_follow_their_files_and_give_the_mce(tmp_path):
     assert_scores(tiny.sweep(tmp_path, None, {"fog": stored}), "fog", shifted.flip(0)[:24], level=1)
 
 
+@pytest.mark.parametrize("copies", [1, 3])
+def test_one_stored_copy_cannot_stand_for_a_whole_ladder(tmp_path, copies):
+    np.savez(
+        tmp_path / "mild.npz",
+        images=np.tile(tiny.images() // 2, (copies, 1, 1, 1)),
+        labels=np.tile(tiny.labels(), copies),
+    )
+    stored = {"algorithm": "stored", "data": str(tmp_path / "mild.npz")}
+    with pytest.raises(DataError, match=r"mild.npz would stand for every level.*\{level\}"):
+        tiny.sweep(tmp_path, None, {"fog": stored | {"level": [1, 5]}})
+    assert tiny.row(tiny.sweep(tmp_path, None, {"fog": stored | {"level": 1}}), "fog")["n"] == 24 * copies
+
+
 def test_an_own_metric_sees_the_perturbed_sample(tmp_path):
     light = {"name": "light", "source": lambda said, label, image: image.mean(), "direction": "higher"}
     data = {"source": tiny.data(tmp_path), "batch_size": 5}
@@ -216,6 +229,13 @@ def test_a_setting_goes_to_the_factory_or_to_the_model(tmp_path):
     for model in (f"{__file__}:scaled", lambda images, gain=1: net(images) * gain):
         run = tiny.sweep(tmp_path, model, gain)
         assert [tiny.row(run, "gain", level=level)["value"] for level in (-1, 1)] == [0, 1]
+
+
+def test_a_setting_that_the_model_may_swallow_is_warned_of(tmp_path, caplog):
+    net = tiny.network()
+    typo = {"gain": {"algorithm": "inference.setting", "level": -1, "constructor": {"keyword": "gian"}}}
+    tiny.sweep(tmp_path, lambda images, gain=1, **_: net(images) * gain, typo)
+    assert 'does not name "gian"' in caplog.text
 
 
 def test_a_generator_gets_each_decoding_setting(tmp_path):

@@ -75,9 +75,7 @@ def _modality(root: str, files: pl.DataFrame, spec: DataSpec) -> Modality:
     found = [modality for modality, endings in FILE_KINDS.items() if endings & present]
     if spec.modality in found:
         return next(modality for modality in found if modality == spec.modality)
-    found = [
-        modality for modality in found if modality != "text"
-    ]  # a .txt is more often a note than a sample
+    found = [modality for modality in found if modality != "text"]  # a .txt is more often a note
     if len(found) == 1 and spec.modality is None:
         return found[0]
     if len(found) > 1 and spec.modality is None:

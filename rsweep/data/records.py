@@ -55,8 +55,7 @@ def fasta_source(location: str, spec: DataSpec) -> Source:
 
 @dataclass(frozen=True)
 class SdfReader:
-    """Reads records by their place in the file, as SMILES, or as mol blocks where there are 3D "
-    "coordinates."""
+    """Reads records by their place in the file: as SMILES, or as mol blocks if they are in 3D."""
 
     location: str
     blocks: bool

@@ -22,11 +22,13 @@ _SEVERITIES = 5
 _MOST_MISSING = 0.25
 
 
-def index_shift(spec: DataSpec, level: Level, clean: Dataset, seed: int) -> tuple[Dataset, bool]:
+def index_shift(
+    spec: DataSpec, level: Level, clean: Dataset, seed: int, *, only_level: bool = True
+) -> tuple[Dataset, bool]:
     """The samples of one level, and whether they are paired: the clean ids, in the clean order."""
     source = open_source(_at_level(spec, level, clean))
-    if not (isinstance(spec.source, str | os.PathLike) and "{level}" in os.fspath(spec.source)):
-        source = _one_severity(source, level, clean)
+    if not _holds_level(spec.source):
+        source = _one_severity(source, level, clean, only_level)
     if source.modality != clean.modality:
         raise DataError(
             f"{source.name} holds {source.modality} samples, but the clean data {clean.modality}."
@@ -41,9 +43,13 @@ def index_shift(spec: DataSpec, level: Level, clean: Dataset, seed: int) -> tupl
     return _paired(source, wanted, clean), True
 
 
+def _holds_level(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and "{level}" in os.fspath(source)
+
+
 def _at_level(spec: DataSpec, level: Level, clean: Dataset) -> DataSpec:
     def filled(source: Any) -> Any:
-        if not isinstance(source, str | os.PathLike) or "{level}" not in os.fspath(source):
+        if not _holds_level(source):
             return source
         if level is None:
             raise DataError(f"{source} holds {{level}}, but its assessor has no ladder. Add level: [...].")
@@ -55,11 +61,17 @@ def _at_level(spec: DataSpec, level: Level, clean: Dataset) -> DataSpec:
     return spec.model_copy(update={"source": filled(spec.source), "labels": labels, "modality": modality})
 
 
-def _one_severity(source: Source, level: Level, clean: Dataset) -> Source:
+def _one_severity(source: Source, level: Level, clean: Dataset, only_level: bool) -> Source:
     """CIFAR-10-C keeps the five severities one after the other in one array."""
     count = source.samples.height
     if not isinstance(source.reader, ArrayReader) or source.named or count != _SEVERITIES * clean.total:
-        return source
+        if only_level:
+            return source
+        raise DataError(
+            f"{source.name} would stand for every level of its ladder, the harshest too. Write {{level}} in "
+            f"its path, or keep one level. An array of five severities needs {_SEVERITIES * clean.total:,} "
+            f"samples, five for each clean one; this has {count:,}."
+        )
     if level is None or isinstance(level, str) or level not in range(1, _SEVERITIES + 1):
         raise DataError(
             f"{source.name} holds five severities of {clean.total:,} samples, so its levels are 1 to 5, not "
@@ -72,9 +84,8 @@ def _one_severity(source: Source, level: Level, clean: Dataset) -> Source:
 def _partners(ids: pl.Series, source: Source, named: bool) -> pl.Series:
     """For each clean sample, the row of its shifted copy, or null."""
     theirs = source.samples["sample_id"]
-    if (
-        not named and not source.named and len(ids) != len(theirs)
-    ):  # row numbers alone do not make two sets one
+    # Row numbers alone do not make two sets one.
+    if not named and not source.named and len(ids) != len(theirs):
         theirs = theirs.clear()
     places = match_ids(ids, theirs, source.name)
     if places.count() == 0 and named and source.named:  # the class folders may be called otherwise
@@ -153,8 +164,7 @@ def _paired(source: Source, places: pl.Series, clean: Dataset) -> Dataset:
 
 
 def _like(reader: Reader, clean: Reader) -> Reader:
-    """A corrupted copy of grey images is often saved in colour, but the model takes what the clean ones "
-    "have."""
+    """A corrupted copy of grey images is often saved in colour, but the model takes what it always did."""
     if isinstance(clean, ImageReader | ArrayReader) and clean.channels in (1, 3):
         if isinstance(reader, ImageReader):
             return replace(reader, channels=clean.channels)

@@ -60,7 +60,10 @@ class Setup:
             given = given.model_copy(
                 update={k: getattr(self.spec.data, k) for k in inherited if getattr(given, k) is None}
             )
-            dataset, paired = data.index_shift(given, level, self.source.dataset, self.spec.seed)
+            alone = self.spec.robustness[assessor].levels == [level]
+            dataset, paired = data.index_shift(
+                given, level, self.source.dataset, self.spec.seed, only_level=alone
+            )
             if not paired:
                 dataset = data.resolve_labels(dataset, given, self.classes, self.task)
             self._shifts[assessor, level] = (Source.cut(dataset, self.sizes), paired)

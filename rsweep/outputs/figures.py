@@ -152,9 +152,7 @@ def _of_examples(stored: StoredRun, condition: Condition, visualiser: Visualiser
             return None
         if built_in:
             return built_in(examples, **options)
-        options.pop(
-            "show_sample_names", None
-        )  # the manifest fills it in, but their function need not take it
+        options.pop("show_sample_names", None)  # the manifest fills it in, but their function may lack it
         return visualisers.own(visualiser.target, examples, options)
 
     kind = visualiser.target.rpartition(":")[2].removesuffix("Visualiser")

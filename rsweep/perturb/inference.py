@@ -4,7 +4,7 @@ import copy
 import inspect
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -107,6 +107,11 @@ def setting(model: Model, spec: ModelSpec, level: float | str, *, keyword: str) 
         or isinstance(factory, nn.Module)
         or keyword not in inspect.signature(factory).parameters
     ):
+        if keyword not in _parameters(model) and _takes_any(model):
+            logging.getLogger("rsweep").warning(
+                f'inference.setting: the model does not name "{keyword}", so it goes into its **keywords. If '
+                "flip_rate and max_output_change are 0, make sure that the model uses it."
+            )
         return _with_options(model, **{keyword: value})
     changed = spec.model_copy(update={"args": {**spec.args, keyword: value}})
     network = Network(sources.build(changed, model.facts.shape is not None), model.reference.bounds)
@@ -114,10 +119,18 @@ def setting(model: Model, spec: ModelSpec, level: float | str, *, keyword: str) 
     return Variation(network.to(model.device))
 
 
-def _with_options(model: Model, **options: Any) -> Variation:
+def _parameters(model: Model) -> Mapping[str, inspect.Parameter]:
     net = model.reference.net
-    taken = inspect.signature(net.forward if isinstance(net, nn.Module) else net).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+    return inspect.signature(net.forward if isinstance(net, nn.Module) else net).parameters
+
+
+def _takes_any(model: Model) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in _parameters(model).values())
+
+
+def _with_options(model: Model, **options: Any) -> Variation:
+    taken = _parameters(model)
+    if not _takes_any(model):
         for name in options.keys() - taken.keys():
             raise SpecError(f'the model takes no keyword "{name}".{suggest(name, list(taken)[1:])}')
     return Variation(partial(model.reference, **options))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rsweep.analysis import proportions
-from tests.benchmarks import coverage
+from tests.benchmarks import interval_coverage as coverage
 
 
 @pytest.mark.parametrize(("method", "theirs"), [("wilson", "wilson"), ("clopper_pearson", "exact")])
