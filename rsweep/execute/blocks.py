@@ -53,9 +53,11 @@ class Source:
         parts = (pl.col(name).cast(pl.String).fill_null("") for name in ("sample_id", "_digest", "label"))
         lines = dataset.index.select(pl.concat_str(parts, separator="\x1f")).to_series()
         blocks: list[Block] = []
-        start = 0
+        start, smallest = 0, sizes.smallest_block
+        if smallest / 2 <= len(lines) < smallest < sizes.largest_block:
+            smallest = math.ceil(len(lines) / 2)  # no block would be whole, so two workers may as well share
         while start < len(lines):
-            size = min(max(_floor_power(start // 4), sizes.smallest_block), sizes.largest_block)
+            size = min(max(_floor_power(start // 4), smallest), sizes.largest_block)
             part = lines.slice(start, size)
             content = hashlib.sha256("\x1e".join(part.to_list()).encode()).hexdigest()
             blocks.append(Block(key=keys.key("b", content), size=len(part)))
