@@ -1,4 +1,6 @@
-"""How often the 95% intervals cover the truth: `python -m tests.benchmarks.interval_coverage [--proportions]`.
+"""How often the 95% intervals cover the truth.
+
+python -m tests.benchmarks.interval_coverage [--proportions]
 
 Proportions are enumerated exactly; everything else is a seeded simulation. "Wrongly passed" is how often a
 model exactly at its limit has the whole interval on the good side.

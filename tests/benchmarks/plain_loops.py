@@ -1,13 +1,14 @@
 """What an engineer would write without rsweep: the baselines of `sweep_speed.py`, one process each.
 
-python tests/benchmarks/plain_loops.py tune|run CASE [BATCH]
+python tests/benchmarks/plain_loops.py tune|cost|run CASE [BATCH]
 """
 
 import json
 import os
+import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 DATA = Path(os.environ.get("RSWEEP_TEST_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
@@ -45,9 +46,9 @@ CASES = {
     "photos": Case(
         "resnet18", 200, "pgd", tuple(e / 255 for e in (0.125, 0.25, 0.5, 1, 2, 4)), (2, 4, 8, 16)
     ),
-    "cifar": Case("resnet20", 2000, "pgd", CIFAR_LADDER, (16, 32, 64, 128, 256)),
-    "robust": Case("lenet", 10000, "pgd", tuple(i / 20 for i in range(1, 7)), (32, 64, 128, 256)),
-    "twelve": Case("lenet", 10000, "pgd", tuple(i / 40 for i in range(1, 13)), (32, 64, 128, 256)),
+    "cifar": Case("resnet20", 2000, "pgd", CIFAR_LADDER, (16, 32, 64, 128)),
+    "robust": Case("lenet", 10000, "pgd", tuple(i / 20 for i in range(1, 7)), (16, 32, 64, 128)),
+    "twelve": Case("lenet", 10000, "pgd", tuple(i / 40 for i in range(1, 13)), (16, 32, 64, 128)),
     "foolbox": Case("resnet20", 500, "foolbox", CIFAR_LADDER, (16, 32, 64, 128)),
     "autoattack": Case("certified", 100, "autoattack", (0.025, 0.05, 0.075, 0.1), (100,)),
     "corruptions": Case("resnet20", 1500, "corruptions", (1, 2, 3, 4, 5), (32, 64, 128, 256)),
@@ -138,27 +139,30 @@ def run(case, batch):
 
 
 def tune(case):
-    """The batch size at which a pass through the network is cheapest."""
-    import torch
+    """The batch size at which a pass is cheapest. Each is timed in a fresh process, as the loop will be:
+    the allocator's state after a large batch flatters or hurts the others."""
+    command = [sys.executable, __file__, "cost", next(name for name in CASES if CASES[name] is case)]
+    costs = {batch: [] for batch in case.batches}
+    for batch in case.batches * 2 if len(costs) > 1 else ():
+        costs[batch].append(float(subprocess.check_output([*command, str(batch)])))
+    return {"batch": min(costs, key=lambda batch: sum(costs[batch])), "costs": costs}
 
-    model, images, _ = load(case, max(case.batches))
 
-    def cost(batch):
-        times = []
-        for _ in range(8):
-            x = images[:batch].clone().requires_grad_(case.method != "corruptions")
-            start = time.perf_counter()
-            with torch.set_grad_enabled(x.requires_grad):
-                total = model(x).sum()
-            if x.requires_grad:
-                torch.autograd.grad(total, x)
-            times.append((time.perf_counter() - start) / batch)
-        return min(times)
-
-    costs = {batch: cost(batch) for batch in case.batches}
-    return {"batch": min(costs, key=costs.get), "costs": costs}
+def cost(case, batch):
+    """Seconds for one sample under the case's mildest level, after one batch to warm up."""
+    model, images, labels = load(case, batch)
+    short = replace(case, method="pgd" if case.method == "foolbox" else case.method)
+    times = []
+    while sum(times[1:]) < 2:
+        start = time.perf_counter()
+        if case.method == "corruptions":
+            model.requires_grad_(False)(images)
+        else:
+            list(perturbed(short, model, images, labels, case.levels[:1]))
+        times.append(time.perf_counter() - start)
+    return sum(times[1:]) / len(times[1:]) / batch
 
 
 if __name__ == "__main__":
-    chosen = CASES[sys.argv[2]]
-    print(json.dumps(tune(chosen) if sys.argv[1] == "tune" else run(chosen, int(sys.argv[3]))))
+    action = {"tune": tune, "cost": cost, "run": run}[sys.argv[1]]
+    print(json.dumps(action(CASES[sys.argv[2]], *map(int, sys.argv[3:]))))

@@ -39,7 +39,8 @@ def bisect(
     guess = attacker.breaking_guess(rows)
     starts = np.minimum(np.searchsorted(ladder, np.outer(_SCALES, guess)), top)
     start, failures = starts[0], 0
-    pilot = np.arange(len(rows)) < min(32, max(4, len(rows) // 10))
+    # A single batch goes without, and starts from the top: a second call would cost more than it saves.
+    pilot = np.arange(len(rows)) < (len(rows) > attacker.batch) * min(32, max(4, len(rows) // 10))
     for part in (pilot, ~pilot):
         wanted = start.copy()
         while (open_ := part & (breaks - survives > 1)).any():
