@@ -2,7 +2,7 @@
 
     python tests/benchmarks/sweep_speed.py [CASE ...] [--only-rsweep]
 
-It needs the reference data (RSWEEP_TEST_DATA). All cases take about 45 minutes on two cores.
+It needs the reference data (RSWEEP_TEST_DATA). All cases take about an hour on two cores.
 """
 
 import argparse
