@@ -189,6 +189,8 @@ def test_a_submitted_sweep_survives_a_stop_and_a_lost_node(cluster, spec, tmp_pa
     for process in reversed(project.held(orders)[0] if waiting.poll() is None else ()):
         with suppress(ProcessLookupError):
             os.kill(process, signal.SIGKILL)
+    # The other node waits, or so small a sweep could end before Ray has missed this one.
+    until(lambda: "has left" in cli("logs", out).output or waiting.poll() is not None)
     (orders / "hold").unlink()
     second, said = waiting.communicate(timeout=300)
     assert waiting.returncode == 3, said
